@@ -1,0 +1,37 @@
+"""Boltzmann machines that are complete, right by default and fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from harmonium.errors import DivergenceError as DivergenceError
+    from harmonium.errors import GreyValuesWarning as GreyValuesWarning
+    from harmonium.errors import ModelFileError as ModelFileError
+    from harmonium.errors import UnreliableEstimateWarning as UnreliableEstimateWarning
+    from harmonium.estimators.loading import load as load
+    from harmonium.estimators.rbm import RBM as RBM
+    from harmonium.likelihood.estimate import Estimate as Estimate
+
+# Names load on first use: scikit-learn and Numba take a second to import.
+_HOMES = {
+    "RBM": "estimators.rbm",
+    "load": "estimators.loading",
+    "Estimate": "likelihood.estimate",
+    "DivergenceError": "errors",
+    "ModelFileError": "errors",
+    "GreyValuesWarning": "errors",
+    "UnreliableEstimateWarning": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harmonium' has no attribute {name!r}")
+    return getattr(import_module(f"harmonium.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

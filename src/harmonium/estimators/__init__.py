@@ -1,0 +1,1 @@
+"""The public estimators: they validate, choose defaults and call the layers below."""

@@ -1,0 +1,1 @@
+"""Element-wise mathematics, written once against the array API and compiled by the back ends."""

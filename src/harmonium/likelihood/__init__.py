@@ -1,0 +1,1 @@
+"""Free energies and partition functions: enumeration and the one annealer."""

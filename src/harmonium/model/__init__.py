@@ -1,0 +1,1 @@
+"""Layers of units and the couplings between them."""

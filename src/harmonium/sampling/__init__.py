@@ -1,0 +1,1 @@
+"""The one Gibbs sweep, with clamping and tempering."""
