@@ -1,0 +1,69 @@
+"""Open a data file and hand it to the reader of its format."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
+from harmonium.data.delimited import read_delimited
+
+# No gzip stream expands by more than this, which bounds what a header may claim.
+_DEFLATE_MAX_RATIO = 1032
+
+
+def read_table(
+    path: str | os.PathLike[str], *, header: bool | None = None, columns: Sequence[str] | None = None
+) -> np.ndarray | pd.DataFrame:
+    """Read the rows of an IDX, .npy or numeric CSV file, gzipped if its name ends in .gz.
+
+    Images are flattened to one row each. A CSV file with column names gives a data frame, and
+    everything else an array. `header` says whether there are names; by default the file decides.
+    From a file with names, `columns` picks those to read, in that order.
+    """
+    path = Path(path)
+    try:
+        return _read(path, header, columns)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path}: the gzip data is cut short or damaged ({error}). "
+            "Fetch the file again, or drop the .gz from its name if it is not compressed."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path}: this is not IDX, .npy or UTF-8 text. "
+            "Save it as UTF-8 CSV, or end its name in .gz if it is gzipped."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _read(path: Path, header: bool | None, columns: Sequence[str] | None) -> np.ndarray | pd.DataFrame:
+    if path.exists() and not path.is_file():
+        raise ValueError("this is a folder, pipe or device. Name a data file.")
+    gzipped = path.suffix.lower() == ".gz"
+    max_bytes = path.stat().st_size * (_DEFLATE_MAX_RATIO if gzipped else 1)
+    with gzip.open(path) if gzipped else open(path, "rb") as stream:
+        # IDX files have no extension of their own.
+        signature = stream.read(len(NPY_SIGNATURE))
+        stream.seek(0)
+        if signature == NPY_SIGNATURE:
+            return _as_rows(read_npy(stream, max_bytes))
+        if is_idx(signature):
+            return _as_rows(read_idx(stream, max_bytes))
+        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+            return read_delimited(text, header, columns)
+
+
+def _as_rows(array: np.ndarray) -> np.ndarray:
+    if array.ndim < 2:
+        raise ValueError(
+            f"this is a flat list of {array.size:,} values, such as labels. "
+            "Give a file of rows and columns, or of images."
+        )
+    return array.reshape(len(array), -1)
