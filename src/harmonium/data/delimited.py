@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -13,7 +14,7 @@ from harmonium.data.layout import SEPARATORS, Layout, Line, Row, find_layout, sp
 
 _HEAD_LINES = 50
 _BLOCK_CHARACTERS = 1 << 22
-_EMPTY_ROW_CHARACTERS = SEPARATORS + '"\n\N{NO-BREAK SPACE}'
+_EMPTY_ROW = re.compile(rf'[\s"{SEPARATORS}]*')
 
 Labels = list[tuple[str, ...]]
 
@@ -43,7 +44,7 @@ def _filled_lines(text: Iterable[str]) -> Iterator[Line]:
         # pandas would end a cell at this byte without a word.
         if "\0" in line:
             raise ValueError(f"line {number} holds binary data. Give an IDX, .npy or UTF-8 CSV file.")
-        if line.lstrip(_EMPTY_ROW_CHARACTERS):
+        if not _EMPTY_ROW.fullmatch(line):
             yield Line(number, line)
 
 
@@ -68,7 +69,7 @@ def _parse_quickly(block: list[Line], layout: Layout) -> tuple[np.ndarray, Label
             sep=r"\s+" if layout.separator == " " else layout.separator,
             decimal=layout.decimal,
             header=None,
-            converters=dict.fromkeys(layout.label_columns, str.strip),
+            dtype=dict.fromkeys(layout.label_columns, str),
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
@@ -85,7 +86,8 @@ def _parse_quickly(block: list[Line], layout: Layout) -> tuple[np.ndarray, Label
     # pandas pads a short row with gaps, which an ignored last column would hide.
     if not np.isfinite(values).all() or frame[layout.extent[-1]].isna().any():
         return None
-    return values, list(zip(*(frame[column] for column in layout.label_columns), strict=True))
+    labels = (frame[column].fillna("").str.strip() for column in layout.label_columns)
+    return values, list(zip(*labels, strict=True))
 
 
 def _parse_by_cell(block: list[Line], layout: Layout) -> tuple[np.ndarray, Labels]:
@@ -132,11 +134,9 @@ def _as_bytes_if_exact(values: np.ndarray) -> np.ndarray:
 
 def _check_labels(labels: Labels) -> None:
     """Refuse to drop an unnamed column that may be data: row labels are distinct words or whole numbers."""
-    has_fractions = any(
-        not is_text(label) and ("." in label or "," in label) for label in chain.from_iterable(labels)
-    )
-    if has_fractions or len(set(labels)) < len(labels):
+    are_labels = all(is_text(label) or label.isdigit() for label in chain.from_iterable(labels))
+    if not are_labels or len(set(labels)) < len(labels):
         raise ValueError(
-            "the header has no name for the first column, whose repeated or fractional values "
+            "the header has no name for the first column, whose repeated, missing or fractional values "
             "do not look like row labels. Name every column, or remove that one."
         )

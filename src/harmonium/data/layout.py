@@ -69,7 +69,7 @@ def find_layout(head: list[Line], header: bool | None, columns: Sequence[str] | 
     separator = _find_separator(head)
     # np.savetxt puts "# " before the header.
     rows = list(split_rows([Line(number, text.removeprefix("# ")) for number, text in head], separator))
-    titles, header_row, data = _divide(rows, header)
+    titles, header_row, data = _divide([row for row in rows if row.filled], header)
     if not data:
         raise ValueError("the table is empty. Give at least one row of numbers.")
     if titles:
