@@ -1,0 +1,20 @@
+"""Back ends hold buffers on a device and run primitives on them. They know unit families, never models.
+
+The layers above record one step's primitives in a `Program` and run it for many steps. Whatever changes
+from step to step is a schedule: an array of which step t reads entry t mod its length.
+"""
+
+from harmonium.backends.cpu.backend import CpuBackend as Backend
+from harmonium.backends.cpu.buffers import States, Tiled
+from harmonium.backends.cpu.kernels.tallies import Tally
+from harmonium.backends.cpu.kernels.updates import Ascent
+from harmonium.backends.cpu.program import LayerMoments, Program
+from harmonium.backends.cpu.rows import Rows
+
+__all__ = ["Ascent", "Backend", "LayerMoments", "Program", "Rows", "States", "Tally", "Tiled", "get_backend"]
+
+
+def get_backend(device: str, n_threads: int | None) -> Backend:
+    if device != "cpu":
+        raise ValueError(f"device={device!r} is not available. Use device='cpu'.")
+    return Backend(n_threads)

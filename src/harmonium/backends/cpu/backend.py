@@ -1,0 +1,74 @@
+"""The CPU back end's front door: buffers, programs and the thread limit."""
+
+from typing import Any
+
+import numpy as np
+
+from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_TILES, SPARSE, States, Tiled, n_groups
+from harmonium.backends.cpu.compiler import compile_kernels
+from harmonium.backends.cpu.kernels.rows import SCAN_ROWS, Source, scan_rows
+from harmonium.backends.cpu.kernels.tallies import Tally
+from harmonium.backends.cpu.kernels.updates import Ascent, transpose
+from harmonium.backends.cpu.program import Program
+from harmonium.backends.cpu.rows import Rows, directions
+from harmonium.backends.cpu.threads import default_thread_count
+
+
+class CpuBackend:
+    def __init__(self, n_threads: int | None) -> None:
+        compile_kernels()
+        self.n_threads = default_thread_count() if n_threads in (None, -1) else n_threads
+
+    def program(self, seed: Any = 0) -> Program:
+        """`seed` is a whole number or a list of them."""
+        return Program(self.n_threads, seed)
+
+    def rows(self, matrix: Any, scale: float = 1.0) -> Rows:
+        """Wrap and scan a matrix: C-ordered float32, float64 or uint8, or canonical CSR."""
+        n_rows, n_columns = matrix.shape
+        source, fingerprints = Source.of(matrix, scale), np.empty(n_rows)
+        extremes = np.empty((n_groups(n_rows, SCAN_ROWS), 3), np.float32)
+        program = self.program()
+        arguments = source, directions(n_columns).tiles, fingerprints, extremes
+        program.call(scan_rows, len(extremes), n_rows * n_columns / 4, *arguments)
+        program.run(0, 1)
+        low, high, grey = extremes.T
+        return Rows(source, fingerprints, float(low.min()), float(high.max()), bool(grey.max() > 0))
+
+    @staticmethod
+    def parameter(values: np.ndarray) -> Tiled:
+        return Tiled(values.shape, values)
+
+    def transposed(self, matrix: Tiled) -> Tiled:
+        out, program = Tiled(matrix.shape[::-1]), self.program()
+        n_tasks = len(matrix.tiles) * len(out.tiles)
+        program.call(transpose, n_tasks, matrix.tiles.size / 4, matrix.tiles, out.tiles)
+        program.run(0, 1)
+        return out
+
+    @staticmethod
+    def zeros(shape: tuple[int, ...]) -> Tiled:
+        return Tiled(shape)
+
+    @staticmethod
+    def binary_states(n_rows: int, n_units: int, sizes: np.ndarray | None = None) -> States:
+        """`sizes` is a schedule of how many of the rows are in use."""
+        return States.zeros(BINARY, n_rows, n_units, sizes)
+
+    @staticmethod
+    def real_states(
+        n_rows: int, n_units: int, sizes: np.ndarray | None = None, *, data: bool = False
+    ) -> States:
+        """States for fields and means, or for `data`, whose zeros are worth skipping."""
+        return States.zeros(SPARSE if data else DENSE, n_rows, n_units, sizes)
+
+    @staticmethod
+    def tally(n_slots: int, n_units: int) -> Tally:
+        """Sums over layers of up to `n_units` units."""
+        return Tally(n_slots, n_units)
+
+    @staticmethod
+    def ascent(values: Tiled, moments: list[Tiled], rates: np.ndarray, momenta: np.ndarray) -> Ascent:
+        """A parameter under Adam (two moments), momentum (one) or plain ascent (none), with its schedules."""
+        means, squares = [*(moment.tiles for moment in moments), NO_TILES, NO_TILES][:2]
+        return Ascent(values.tiles, means, squares, rates, momenta)

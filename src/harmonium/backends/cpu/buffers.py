@@ -1,0 +1,123 @@
+"""How parameters and states lie in memory.
+
+Units are cut into blocks of 64. Floats are tiles of shape (blocks, rows, 64), so that a task reads one
+contiguous piece; binary states are words of shape (blocks, rows). Padding units are always zero.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harmonium.backends.cpu.compiler import Floats3, Longs1, Words2, inline
+from harmonium.backends.cpu.lanes import WIDTH, load, where
+
+# What states hold: bits alone; values, with bits that mark the non-zero ones; values alone.
+BINARY, SPARSE, DENSE = range(3)
+ROW_GROUP = 16  # Kernels may read whole groups of rows, so tiles are padded to them.
+
+
+def n_groups(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def padded(count: int, size: int) -> int:
+    return n_groups(count, size) * size
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line; a vector that straddles two costs two loads."""
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
+
+
+class Tiled:
+    """A vector or matrix of parameters."""
+
+    def __init__(self, shape: tuple[int, ...], values: np.ndarray | None = None) -> None:
+        self.shape = shape
+        n_rows = 1 if len(shape) == 1 else padded(shape[0], ROW_GROUP)
+        self.tiles = aligned_zeros((n_groups(shape[-1], WIDTH), n_rows, WIDTH))
+        if values is not None:
+            for tile, columns in self._pieces(values):
+                tile[...] = columns
+
+    def numpy(self) -> np.ndarray:
+        values = np.empty(self.shape, np.float32)
+        for tile, columns in self._pieces(values):
+            columns[...] = tile
+        return values
+
+    def largest_magnitude(self) -> float:
+        """NaN if any entry is."""
+        return float(np.maximum(self.tiles.max(), -self.tiles.min()))
+
+    def _pieces(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        matrix = np.atleast_2d(values)
+        pieces = [matrix[:, first : first + WIDTH] for first in range(0, self.shape[-1], WIDTH)]
+        return [
+            (tile[: len(piece), : piece.shape[1]], piece)
+            for tile, piece in zip(self.tiles, pieces, strict=True)
+        ]
+
+
+class States(NamedTuple):
+    """One layer's values in `n_rows` rows, of which step t uses the first `sizes[t % len(sizes)]`."""
+
+    kind: int
+    n_rows: int
+    n_units: int
+    sizes: Longs1
+    bits: Words2
+    values: Floats3
+
+    @classmethod
+    def zeros(cls, kind: int, n_rows: int, n_units: int, sizes: Longs1 | None = None) -> "States":
+        n_blocks = n_groups(n_units, WIDTH)
+        bits = aligned_zeros((n_blocks, 0 if kind == DENSE else padded(n_rows, WIDTH)), np.uint64)
+        values = aligned_zeros((n_blocks, 0 if kind == BINARY else padded(n_rows, ROW_GROUP), WIDTH))
+        return cls(
+            kind, n_rows, n_units, np.array([n_rows], np.int64) if sizes is None else sizes, bits, values
+        )
+
+    def numpy(self) -> np.ndarray:
+        """The states of a binary layer, as bytes of shape (rows, units)."""
+        packed = np.ascontiguousarray(self.bits.T[: self.n_rows]).view(np.uint8)
+        return np.unpackbits(packed, axis=1, count=self.n_units, bitorder="little")
+
+    def assign(self, rows: np.ndarray) -> None:
+        """Set the states of a binary layer."""
+        wide = np.zeros((self.n_rows, len(self.bits) * WIDTH), bool)
+        wide[:, : self.n_units] = rows
+        self.bits[:, : self.n_rows] = np.packbits(wide, axis=1, bitorder="little").view(np.uint64).T
+
+
+NO_STATES = States.zeros(DENSE, 0, 0)
+NO_TILES = np.zeros((0, 0, WIDTH), np.float32)
+
+
+@inline
+def rows_at(sizes: Longs1, step: int) -> int:
+    return sizes[step % len(sizes)]
+
+
+@inline
+def first_bits(count: int) -> np.uint64:
+    """A mask of the first `count` lanes, for any `count` ≥ 1."""
+    return ~np.uint64(0) >> np.uint64(WIDTH - min(count, WIDTH))
+
+
+@inline
+def lanes_of(states: States, block: int, row: int) -> Any:
+    if states.kind == BINARY:
+        return where(states.bits[block, row], 1.0, 0.0)
+    return load(states.values, block, row)
+
+
+@inline
+def tile_of(states: States, chunk: int, step: int, task: int) -> tuple[int, int, int]:
+    """A task's block, first row and last row. Neighbouring tasks share a block, and so its weights."""
+    n_chunks = (states.n_rows + chunk - 1) // chunk
+    first = task % n_chunks * chunk
+    return task // n_chunks, first, min(first + chunk, rows_at(states.sizes, step))

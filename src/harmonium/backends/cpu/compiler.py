@@ -1,0 +1,162 @@
+"""Compile kernels to C functions of one signature, and cache them on disk. All Numba options are here.
+
+A kernel is `body(step, task, *arguments)`. Its compiled form takes the arguments packed into 64-bit
+words, so that the scheduler can run any sequence of kernels without returning to Python.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Annotated, Any, TypeAlias, get_origin
+
+import numpy as np
+from numba import cfunc, njit, types
+from numba.core import config
+from numba.extending import intrinsic
+
+from harmonium import formulas
+from harmonium.backends.cpu.lanes import array_at
+from harmonium.backends.cpu.vector import F64, I64
+
+Floats1: TypeAlias = Annotated[np.ndarray, np.float32, 1]
+Floats2: TypeAlias = Annotated[np.ndarray, np.float32, 2]
+Floats3: TypeAlias = Annotated[np.ndarray, np.float32, 3]
+Doubles1: TypeAlias = Annotated[np.ndarray, np.float64, 1]
+Doubles2: TypeAlias = Annotated[np.ndarray, np.float64, 2]
+Bytes2: TypeAlias = Annotated[np.ndarray, np.uint8, 2]
+Ints1: TypeAlias = Annotated[np.ndarray, np.int32, 1]
+Ints2: TypeAlias = Annotated[np.ndarray, np.int32, 2]
+Longs1: TypeAlias = Annotated[np.ndarray, np.int64, 1]
+Longs2: TypeAlias = Annotated[np.ndarray, np.int64, 2]
+Words2: TypeAlias = Annotated[np.ndarray, np.uint64, 2]
+
+# Kernels allocate nothing, so they run without Numba's reference counting.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+routine: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+inline: Callable[[Any], Any] = njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
+)
+
+_KERNELS: list["Kernel"] = []
+# Held across a fork, so that no child inherits Numba's compiler halfway through a job.
+_COMPILING = threading.Lock()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_COMPILING.acquire, after_in_parent=_COMPILING.release, after_in_child=_COMPILING.release
+    )
+
+
+class Kernel:
+    """Decorates a kernel. Its annotations give the types: the aliases above, int, bool, float, named tuples."""
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self.body = body
+        self.layout = [_Slot(p.annotation) for p in inspect.signature(body).parameters.values()][2:]
+        self.compiled: Any = None
+        _KERNELS.append(self)
+
+    def pack(self, *arguments: Any) -> Longs1:
+        """The arguments as words. They hold addresses, so the caller keeps the arrays alive."""
+        words: list[int] = []
+        for slot, argument in zip(self.layout, arguments, strict=True):
+            slot.pack(argument, words)
+        return np.array(words, np.int64)
+
+    def compile(self) -> None:
+        scope = {"__name__": __name__, "_body": inline(self.body), "_unpack": _unpacker(self.layout)}
+        entry = FunctionType(_entry.__code__, scope)
+        # Numba's cache notices neither other files nor options, but it is keyed by this name.
+        entry.__qualname__ = f"{self.body.__name__}_{_source_digest()}"
+        signature = types.void(types.CPointer(types.int64), types.int64, types.int64)
+        try:
+            self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
+        except (RuntimeError, OSError):  # No folder can be written.
+            self.compiled = cfunc(signature, **_OPTIONS)(entry)
+
+
+def compile_kernels() -> None:
+    with _COMPILING:
+        for kernel in _KERNELS:
+            if kernel.compiled is None:
+                kernel.compile()
+
+
+class _Slot:
+    """One argument: how Python packs it and how compiled code unpacks it."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.dtype, self.ndim = annotation.__metadata__ if get_origin(annotation) is Annotated else (None, 0)
+        self.fields = [_Slot(annotation.__annotations__[name]) for name in getattr(annotation, "_fields", ())]
+        if self.dtype:
+            self.kind = types.Array(getattr(types, self.dtype.__name__), self.ndim, "C")
+        elif self.fields:
+            self.kind = types.BaseTuple.from_types([field.kind for field in self.fields], annotation)
+        else:
+            self.kind = {int: types.int64, bool: types.boolean, float: types.float64}[annotation]
+
+    def pack(self, value: Any, words: list[int]) -> None:
+        if self.dtype:
+            if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
+                raise TypeError(f"A kernel expected {self.kind}, not {value.dtype} of shape {value.shape}.")
+            words += (value.ctypes.data, *value.shape)
+        elif self.fields:
+            for field, part in zip(self.fields, value, strict=True):
+                field.pack(part, words)
+        else:
+            words.append(int(np.float64(value).view(np.int64) if self.annotation is float else value))
+
+    def unpack(self, context: Any, builder: Any, words: Iterator[Any]) -> Any:
+        if self.dtype:
+            memory = builder.inttoptr(next(words), context.get_data_type(self.kind.dtype).as_pointer())
+            return array_at(context, builder, self.kind, memory, [next(words) for _ in range(self.ndim)])
+        if self.fields:
+            parts = [field.unpack(context, builder, words) for field in self.fields]
+            return context.make_tuple(builder, self.kind, parts)
+        if self.annotation is float:
+            return builder.bitcast(next(words), F64)
+        return context.cast(builder, next(words), types.int64, self.kind)
+
+
+def _unpacker(layout: list[_Slot]) -> Any:
+    kind = types.BaseTuple.from_types([slot.kind for slot in layout])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = (builder.load(builder.gep(args[0], [I64(k)])) for k in range(sys.maxsize))
+        return context.make_tuple(builder, kind, [slot.unpack(context, builder, words) for slot in layout])
+
+    def typing(_: Any, pointer: Any) -> Any:
+        _announce()  # Numba types a function only when the cache does not have it.
+        return kind(pointer), emit
+
+    return intrinsic(typing)
+
+
+_body: Any
+_unpack: Any
+
+
+def _entry(words: Any, step: int, task: int) -> None:
+    _body(step, task, *_unpack(words))  # noqa: F821 (each kernel supplies both names)
+
+
+@functools.cache
+def _announce() -> None:
+    print(
+        "harmonium: compiling kernels for this processor, once per installation", file=sys.stderr, flush=True
+    )
+
+
+@functools.cache
+def _source_digest() -> str:
+    digest = hashlib.sha256(repr((config.BOUNDSCHECK, config.CPU_NAME, config.CPU_FEATURES)).encode())
+    for folder in Path(__file__).parent, Path(formulas.__file__).parent:
+        for file in sorted(folder.rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,150 @@
+"""Move rows between the user's arrays and states. Arrays are read where they lie, with no copy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from scipy import sparse
+
+from harmonium.backends.cpu.buffers import BINARY, ROW_GROUP, States, lanes_of, rows_at
+from harmonium.backends.cpu.compiler import (
+    Bytes2,
+    Doubles1,
+    Doubles2,
+    Floats1,
+    Floats2,
+    Floats3,
+    Ints1,
+    Kernel,
+    Longs1,
+    Longs2,
+    inline,
+)
+from harmonium.backends.cpu.lanes import (
+    WIDTH,
+    at_most,
+    largest,
+    load,
+    maximum,
+    minimum,
+    nonzero,
+    precise_dot,
+    splat,
+    stack_array,
+    store,
+)
+from harmonium.backends.cpu.philox import uniform
+
+SCAN_ROWS = 64
+_one_block = stack_array(types.float32, WIDTH)
+
+
+class Source(NamedTuple):
+    """A matrix in one of four forms; the other three are empty. Values are divided by `scale`."""
+
+    n_columns: int
+    scale: float
+    singles: Floats2
+    doubles: Doubles2
+    octets: Bytes2
+    row_starts: Longs1
+    columns: Ints1
+    entries: Floats1
+
+    @classmethod
+    def of(cls, matrix: Any, scale: float) -> "Source":
+        """`matrix` is C-ordered float32, float64 or uint8, or canonical CSR."""
+        is_sparse = sparse.issparse(matrix)
+        dense: Any = [
+            matrix if not is_sparse and matrix.dtype == dtype else np.empty((0, 0), dtype)
+            for dtype in (np.float32, np.float64, np.uint8)
+        ]
+        parts = (matrix.indptr, matrix.indices, matrix.data) if is_sparse else ((), (), ())
+        compressed: Any = map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32))
+        return cls(matrix.shape[1], scale, *dense, *compressed)
+
+
+@inline
+def _fetch(source: Source, row: int, block: int, entry: int, spare: Floats1) -> tuple[Any, int]:
+    """One block of a row. `entry` counts the sparse row's entries that earlier blocks have used."""
+    first = block * WIDTH
+    if len(source.row_starts) or first + WIDTH > source.n_columns:
+        store(splat(0.0), spare)
+        if len(source.row_starts):
+            at = source.row_starts[row] + entry
+            while at < source.row_starts[row + 1] and source.columns[at] < first + WIDTH:
+                spare[source.columns[at] & 63] = source.entries[at]
+                at += 1
+            entry = at - source.row_starts[row]
+        else:
+            for lane in range(source.n_columns - first):
+                if len(source.singles):
+                    spare[lane] = source.singles[row, np.uintp(first + lane)]
+                elif len(source.doubles):
+                    spare[lane] = source.doubles[row, np.uintp(first + lane)]
+                else:
+                    spare[lane] = source.octets[row, np.uintp(first + lane)]
+        values = load(spare)
+    elif len(source.singles):
+        values = load(source.singles, row, first)
+    elif len(source.doubles):
+        values = load(source.doubles, row, first)
+    else:
+        values = load(source.octets, row, first)
+    return values if source.scale == 1 else values / source.scale, entry
+
+
+@Kernel
+def scan_rows(
+    step: int, task: int, source: Source, directions: Floats3, fingerprints: Doubles1, extremes: Floats2
+) -> None:
+    """Project each row on `directions`. Per task, find min(x, 0), max(x, 0) and the largest min(x, 1 − x)."""
+    spare = _one_block()
+    low = high = grey = splat(0.0)
+    for row in range(task * SCAN_ROWS, min((task + 1) * SCAN_ROWS, len(fingerprints))):
+        fingerprint, entry = 0.0, 0
+        for block in range(len(directions)):
+            x, entry = _fetch(source, row, block, entry, spare)
+            fingerprint += precise_dot(x, load(directions, block))
+            low, high, grey = minimum(low, x), maximum(high, x), maximum(grey, minimum(x, splat(1.0) - x))
+        fingerprints[row] = fingerprint
+    extremes[task, 0], extremes[task, 1], extremes[task, 2] = (
+        -largest(low * -1.0),
+        largest(high),
+        largest(grey),
+    )
+
+
+@Kernel
+def read_rows(
+    step: int, task: int, out: States, source: Source, batches: Longs2, tags: Longs1, key: int, redraw: bool
+) -> None:
+    """With `tags`, draw binary states from grey values. A row's tag, not its place, picks its random numbers."""
+    spare = _one_block()
+    batch = batches[step % len(batches)]
+    for row in range(task * ROW_GROUP, min((task + 1) * ROW_GROUP, rows_at(out.sizes, step))):
+        entry = 0
+        for block in range(len(out.bits)):
+            x, entry = _fetch(source, batch[row], block, entry, spare)
+            if out.kind != BINARY:
+                store(x, out.values, block, row)
+                out.bits[block, row] = nonzero(x)
+            elif len(tags):
+                out.bits[block, row] = at_most(uniform(key, step * redraw, tags[batch[row]], block), x)
+            else:
+                out.bits[block, row] = at_most(0.5, x)
+
+
+@Kernel
+def write_rows(step: int, task: int, states: States, out: Floats2) -> None:
+    """Step t fills the rows from t · states.n_rows on."""
+    spare = _one_block()
+    n_whole = states.n_units // WIDTH
+    for row in range(task * ROW_GROUP, min((task + 1) * ROW_GROUP, rows_at(states.sizes, step))):
+        target = out[step * states.n_rows + row]
+        for block in range(n_whole):
+            store(lanes_of(states, block, row), target, block * WIDTH)
+        if states.n_units > n_whole * WIDTH:
+            store(lanes_of(states, n_whole, row), spare)
+            for lane in range(states.n_units - n_whole * WIDTH):
+                target[np.uintp(n_whole * WIDTH + lane)] = spare[lane]

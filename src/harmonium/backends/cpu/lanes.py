@@ -1,0 +1,214 @@
+"""`Lanes`, a Numba type for 64 floats in registers. LLVM lowers it to AVX-512, AVX2, SSE or NEON.
+
+A uint64 is the matching mask: bit i belongs to lane i.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from harmonium.backends.cpu.vector import F32, F64, I32, I64, Vector, VectorNamespace
+
+WIDTH = 64
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# The dense product holds four strips of sums, which must fit the processor's registers.
+STRIP = WIDTH if "+avx512f" in _FEATURES else 16
+
+_XP = VectorNamespace()
+_BIT = ir.IntType(1)
+
+
+class Lanes(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Lanes{width}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(F32, lanes.width))
+
+
+def _as_vector(context: Any, builder: Any, kind: Any, value: Any, width: int = WIDTH) -> Vector:
+    if isinstance(kind, Lanes):
+        return Vector(builder, value)
+    if kind == types.uint64:
+        return Vector(builder, builder.bitcast(value, ir.VectorType(_BIT, WIDTH)))
+    return Vector.repeat(builder, context.cast(builder, value, kind, types.float32), width)
+
+
+def _define(apply: Callable[[Any, Any], Any], *spellings: Any) -> None:
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            return args[0](*args) if isinstance(args[0], Lanes) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        other = _as_vector(context, builder, signature.args[1], args[1], signature.args[0].width)
+        return apply(Vector(builder, args[0]), other).value
+
+    for spelling in spellings:
+        infer_global(spelling)(Typing)
+        lower_builtin(spelling, Lanes, types.Any)(emit)
+
+
+_define(operator.add, operator.add, operator.iadd)
+_define(operator.sub, operator.sub, operator.isub)
+_define(operator.mul, operator.mul)
+_define(operator.truediv, operator.truediv)
+
+
+def lanewise(formula: Callable[..., Any], result: Any = None) -> Any:
+    """Make `formula(xp, *arrays)` callable in kernels, on lanes, masks and numbers.
+
+    `result` is its Numba type, lanes by default.
+    """
+    result = result or Lanes(WIDTH)
+
+    def typing(_: Any, *kinds: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, args[0])
+            out = formula(_XP, *(_as_vector(context, builder, *p) for p in zip(kinds, values, strict=True)))
+            if isinstance(out, tuple):
+                return context.make_tuple(builder, result, [part.value for part in out])
+            if result == types.uint64:
+                return builder.bitcast(out.value, I64)
+            return out.value if isinstance(out, Vector) else out
+
+        return result(types.StarArgTuple.from_types(kinds)), emit
+
+    return intrinsic(typing)
+
+
+splat = lanewise(lambda xp, x: x)
+where = lanewise(lambda xp, mask, chosen, otherwise: xp.where(mask, chosen, otherwise))
+maximum = lanewise(lambda xp, x, y: xp.maximum(x, y))
+minimum = lanewise(lambda xp, x, y: xp.minimum(x, y))
+at_most = lanewise(lambda xp, x, y: x <= y, types.uint64)
+nonzero = lanewise(lambda xp, x: xp.abs(x) > 0.0, types.uint64)
+total = lanewise(lambda xp, x: x.fold(operator.add), types.float32)
+largest = lanewise(lambda xp, x: x.fold(xp.maximum), types.float32)
+precise_dot = lanewise(
+    lambda xp, x, y: (x.cast("fpext", F64) * y.cast("fpext", F64)).fold(operator.add), types.float64
+)
+
+
+def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], width: int) -> Any:
+    """Point to `width` elements from `array[index]`. Indices left out are zero."""
+    struct = context.make_array(kind)(context, builder, array)
+    index = index + [I64(0)] * (kind.ndim - len(index))
+    if config.BOUNDSCHECK:
+        for end in 0, width - 1:
+            reach = [*index[:-1], builder.add(index[-1], I64(end))]
+            cgutils.get_item_pointer(context, builder, kind, struct, reach, boundscheck=True)
+    first = cgutils.get_item_pointer(context, builder, kind, struct, index)
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), width).as_pointer())
+
+
+def _indexed(index: tuple[Any, ...]) -> Any:
+    return types.StarArgTuple.from_types([types.intp] * len(index))
+
+
+def _loader(width: int) -> Any:
+    def typing(_: Any, array: Any, *index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            at = pointer_to(context, builder, array, args[0], cgutils.unpack_tuple(builder, args[1]), width)
+            conversion = {types.uint8: "uitofp", types.float64: "fptrunc", types.float32: "bitcast"}
+            return Vector(builder, builder.load(at, align=1)).cast(conversion[array.dtype], F32).value
+
+        return Lanes(width)(array, _indexed(index)), emit
+
+    return intrinsic(typing)
+
+
+load, load_strip = _loader(WIDTH), _loader(STRIP)
+
+
+@intrinsic
+def store(_: Any, lanes: Any, array: Any, *index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        at = pointer_to(context, builder, array, args[1], cgutils.unpack_tuple(builder, args[2]), lanes.width)
+        builder.store(args[0], at, align=4)
+
+    return types.void(lanes, array, _indexed(index)), emit
+
+
+@intrinsic
+def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_row: Any, to_lane: Any) -> Any:
+    """Transpose 16 × 16 floats in registers, by four rounds of interleaving."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def rows(kind: Any, array: Any, row: Any, lane: Any) -> list[Any]:
+            return [
+                pointer_to(context, builder, kind, array, [builder.add(row, I64(k)), lane], 16)
+                for k in range(16)
+            ]
+
+        halves = [[half + k // 2 + 16 * (k % 2) for k in range(16)] for half in (0, 8)]
+        square = [Vector(builder, builder.load(at, align=4)) for at in rows(source, *args[:3])]
+        for _ in range(4):
+            square = [square[k].take(half, square[k + 8]) for k in range(8) for half in halves]
+        for vector, at in zip(square, rows(target, *args[3:]), strict=True):
+            builder.store(vector.value, at, align=4)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
+@intrinsic
+def append_set_bits(_: Any, positions: Any, row: Any, count: Any, word: Any, first: Any) -> Any:
+    """Write `first` + the position of each set bit from `positions[row, count]` on; return the new count.
+
+    A table of bytes avoids branches, at the price of scribbling on up to eight further entries.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, row, count, word, first = args
+        octet = ir.VectorType(ir.IntType(8), 8)
+        listed = b"".join(bytes(k for k in range(8) if byte >> k & 1).ljust(8, b"\0") for byte in range(256))
+        table = context.insert_unique_const(builder.module, ".set_bits", cgutils.make_bytearray(listed))
+        table = builder.bitcast(table, octet.as_pointer())
+        start = Vector.repeat(builder, builder.trunc(first, I32), 8)
+        for shift in range(0, WIDTH, 8):
+            byte = builder.and_(builder.lshr(word, I64(shift)), I64(255))
+            found = Vector(builder, builder.load(builder.gep(table, [byte]), align=1)).cast("zext", I32)
+            at = pointer_to(context, builder, positions, array, [row, count], 8)
+            builder.store((found + start + shift).value, at, align=4)
+            count = builder.add(count, builder.ctpop(byte))
+        return count
+
+    return types.intp(positions, types.intp, types.intp, types.uint64, types.intp), emit
+
+
+@intrinsic
+def count_set_bits(_: Any, word: Any) -> Any:
+    return types.intp(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+def stack_array(dtype: Any, *shape: int) -> Any:
+    """A kernel function that gives uninitialised scratch space, valid until its caller returns."""
+    kind = types.Array(dtype, len(shape), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = cgutils.alloca_once(builder, context.get_data_type(dtype), math.prod(shape))
+        memory.align = 64
+        return array_at(context, builder, kind, memory, [I64(length) for length in shape])
+
+    return intrinsic(lambda _: (kind(), emit))
+
+
+def array_at(context: Any, builder: Any, kind: Any, memory: Any, shape: list[Any]) -> Any:
+    """A C-ordered Numba array over memory that something else owns."""
+    itemsize = I64(kind.dtype.bitwidth // 8)
+    strides = [itemsize]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    context.populate_array(array, data=memory, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+    return array._getvalue()

@@ -1,0 +1,137 @@
+"""Run a table of kernel calls for many steps, on threads that live only as long as the call.
+
+With no pool there is nothing for a fork to break, or for Python threads to share. Each thread takes
+its own share of a kernel's tasks first, which keeps its weights in its own cache, and then what is left
+of the others', so a thread that the system has put aside holds up nothing but the task in its hands.
+"""
+
+import ctypes
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from harmonium.backends.cpu.compiler import Kernel, Longs2, inline
+from harmonium.backends.cpu.vector import I32, I64
+
+_SPINS_BEFORE_YIELDING = 20_000
+_WORDS_APART = 16  # Counters on separate cache lines do not slow each other.
+_TASK_BITS = 28
+
+if sys.platform == "win32":
+    _YIELD = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
+else:
+    _YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+
+
+def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> None:
+    """Each row of `calls` is a kernel's address, its arguments' address, its task count and its period."""
+    counters = np.zeros((n_threads + 1, _WORDS_APART), np.int64)
+    words = _work.pack(calls, counters, stop, _YIELD)
+
+    # The default argument keeps the memory alive even if a second interrupt abandons the threads.
+    def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
+        _work.compiled.ctypes(words.ctypes.data_as(ctypes.POINTER(ctypes.c_int64)), start, thread)
+
+    helpers = [threading.Thread(target=work, args=(thread,)) for thread in range(1, n_threads)]
+    try:
+        for helper in helpers:
+            helper.start()
+    finally:
+        # An interrupt must not leave steps half done, or kernels running on freed arrays.
+        work(0)
+    for helper in helpers:
+        helper.join()
+
+
+def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.gep(data, [builder.mul(args[1], I64(_WORDS_APART))])
+
+
+@intrinsic
+def _read(_: Any, counters: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_counter(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def _add(_: Any, counters: Any, row: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", _counter(context, builder, signature, args), args[2], "acq_rel")
+
+    return types.int64(counters, types.intp, types.int64), emit
+
+
+@intrinsic
+def _swap(_: Any, counters: Any, row: Any, expected: Any, new: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        outcome = builder.cmpxchg(_counter(context, builder, signature, args), *args[2:], "monotonic")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(counters, types.intp, types.int64, types.int64), emit
+
+
+@intrinsic
+def _call_kernel(_: Any, address: Any, words: Any, step: Any, task: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64])
+        words = builder.inttoptr(args[1], I64.as_pointer())
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [words, *args[2:]])
+
+    return types.void(*[types.int64] * 4), emit
+
+
+@intrinsic
+def _call_system(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I32, []).as_pointer()), [])
+
+    return types.int32(types.int64), emit
+
+
+@inline
+def _claim(counters: Longs2, owner: int, phase: int, share: int) -> int:
+    """The next free task of `owner`'s share, or −1. A counter holds its phase above its count."""
+    base = phase << _TASK_BITS
+    while True:
+        seen = _read(counters, owner)
+        taken = max(seen - base, 0)
+        if taken >= share:
+            return -1
+        if _swap(counters, owner, seen, base + taken + 1):
+            return taken
+
+
+@Kernel
+def _work(start: int, thread: int, calls: Longs2, counters: Longs2, stop: int, yield_address: int) -> None:
+    n_threads = len(counters) - 1  # The last counter is the number of finished tasks.
+    phase = due = 0
+    for step in range(start, stop):
+        for call in range(len(calls)):
+            if step % calls[call, 3]:
+                continue
+            n_tasks, finished = calls[call, 2], 0
+            for turn in range(n_threads):
+                owner = (thread + turn) % n_threads
+                first, last = owner * n_tasks // n_threads, (owner + 1) * n_tasks // n_threads
+                for _ in range(first, last):
+                    task = _claim(counters, owner, phase, last - first)
+                    if task < 0:
+                        break
+                    _call_kernel(calls[call, 0], calls[call, 1], step, first + task)
+                    finished += 1
+            _add(counters, n_threads, finished)
+            phase += 1
+            due += n_tasks
+            spins = 0
+            while _read(counters, n_threads) < due:
+                spins += 1
+                if spins > _SPINS_BEFORE_YIELDING:
+                    _call_system(yield_address)

@@ -1,0 +1,72 @@
+"""Checks of what users pass, with messages that name the argument."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+_LARGEST_PARAMETER = 1e30  # Leaves room to sum them in float32.
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, below: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+        raise ValueError(f"{name} must be a number in [0, {below}), not {value!r}.")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if not (value is None or np.isscalar(value)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def check_seed(random_state: Any) -> int:
+    """A whole number for the back end. NumPy's global generator is left alone."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.int64))
+    return check_count("random_state", random_state, minimum=0)
+
+
+def check_parameter(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """A float32 or float64 array: a matrix, or else of the given shape."""
+    array = np.asarray(values)
+    array = array if array.dtype == np.float32 else array.astype(np.float64, casting="same_kind", copy=False)
+    if shape is None and (array.ndim != 2 or array.size == 0):
+        raise ValueError(
+            f"{name} must be a matrix of shape (visible units, hidden units), not {array.shape}."
+        )
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"{name} must have the shape {shape} to match the model, not {array.shape}.")
+    if not -_LARGEST_PARAMETER <= array.min() <= array.max() <= _LARGEST_PARAMETER:
+        raise ValueError(
+            f"{name} must hold finite numbers of size at most {_LARGEST_PARAMETER:g}, with no NaN."
+        )
+    return array
+
+
+def check_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one number per row, shape ({n_rows},), not {weights.shape}."
+        )
+    if not np.isfinite(weights).all() or weights.min() < 0:
+        raise ValueError("sample_weight must be finite and not negative.")
+    if weights.max() == 0:
+        raise ValueError("Every sample weight is zero. Give at least one row a non-zero weight.")
+    return weights

@@ -1,0 +1,30 @@
+"""Open a saved model."""
+
+import os
+
+from harmonium.errors import ModelFileError
+from harmonium.estimators.rbm import RBM
+from harmonium.storage.model_file import damaged, read_document
+
+# A file can name only these, so loading never runs other code.
+_MODELS = {"RBM": RBM}
+
+
+def load(path: str | os.PathLike[str]) -> RBM:
+    """The model that `save`, `harmonium fit` or a checkpoint wrote. A `.mat` file goes to `RBM.from_mat`."""
+    if os.fspath(path).lower().endswith(".mat"):
+        return RBM.from_mat(path)
+    document = read_document(path)
+    try:
+        kind = _MODELS.get(document["model"])
+        if kind is None or not set(document["settings"]) <= set(kind().get_params()):
+            raise ModelFileError(
+                f"{path} holds a {document['model']} from a newer version of harmonium. Upgrade harmonium to open it."
+            )
+        model = kind(**document["settings"])._restore(document)
+        model._machine()
+    except ModelFileError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, f"its parts do not fit together ({error})") from error
+    return model

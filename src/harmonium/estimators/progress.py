@@ -1,0 +1,44 @@
+"""The progress bar."""
+
+import sys
+import threading
+from typing import Any
+
+from tqdm import tqdm
+
+from harmonium.learning.trainer import Trainer
+
+
+class _Bar(tqdm):
+    # tqdm's defaults would leave a thread and a multiprocessing lock behind in the host program.
+    monitor_interval = 0
+    _lock = threading.RLock()
+
+
+class ProgressBar:
+    """Under `verbose="auto"` it appears after a second, and only where a person is watching."""
+
+    def __init__(self, trainer: Trainer, verbose: Any) -> None:
+        self._trainer = trainer
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._bar = None
+        if is_watched if verbose == "auto" else verbose:
+            self._bar = _Bar(
+                total=trainer.n_steps, initial=trainer.run.n_steps, unit=" updates", delay=verbose == "auto"
+            )
+
+    def refresh(self) -> None:
+        if self._bar is None:
+            return
+        run = self._trainer.run
+        if run.records:
+            self._bar.set_postfix_str(
+                "epoch {epoch}, error {error:,.0f}".format(**run.records[-1]), refresh=False
+            )
+        if run.is_finished:
+            self._bar.total = run.n_steps
+        self._bar.update(run.n_steps - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,79 @@
+"""Which rows each step trains on, and which are held out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harmonium.backends import Rows
+
+_MOST_REPEATED_ROWS = 2**22
+_SPLIT, _SHUFFLE = 10, 11  # Separate streams of one seed.
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Row numbers. With `weights`, a pass draws as many rows as there are, in proportion to them."""
+
+    members: np.ndarray
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, weights: np.ndarray | None) -> "Pool":
+        """Rows are sorted by content, so that their order in the table cannot affect the model."""
+        members = np.argsort(rows.fingerprints)
+        if weights is None:
+            return cls(members)
+        members = members[weights[members] > 0]
+        weights = weights[members]
+        if np.all(weights == np.round(weights)) and weights.sum() <= max(_MOST_REPEATED_ROWS, len(members)):
+            return cls(np.repeat(members, weights.astype(np.int64)))
+        return cls(members, weights / weights.max())
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def split(self, n_held_out: int, seed: int) -> tuple["Pool", np.ndarray]:
+        """The rest of the pool, and the held-out rows."""
+        if n_held_out == 0:
+            return self, self.members[:0]
+        held_out, rest = np.split(np.random.default_rng([seed, _SPLIT]).permutation(len(self)), [n_held_out])
+        return self._subset(rest), self._subset(held_out).spread(n_held_out)
+
+    def spread(self, count: int, shift: float = 0.5) -> np.ndarray:
+        """`count` rows at even distances through the pool: systematic resampling."""
+        places = (np.arange(count) + shift) / count
+        if self.weights is None:
+            return self.members[(places * len(self)).astype(np.int64)]
+        ends = np.cumsum(self.weights)
+        return self.members[np.searchsorted(ends, places * ends[-1]).clip(max=len(self) - 1)]
+
+    def shuffled(self, seed: int, epoch: int) -> np.ndarray:
+        generator = np.random.default_rng([seed, _SHUFFLE, epoch])
+        members = self.members if self.weights is None else self.spread(len(self), generator.random())
+        return generator.permutation(members)
+
+    def _subset(self, places: np.ndarray) -> "Pool":
+        return Pool(self.members[places], None if self.weights is None else self.weights[places])
+
+
+class Epochs:
+    """Cuts shuffled passes over a pool into batches."""
+
+    def __init__(self, pool: Pool, batch_size: int, seed: int) -> None:
+        self.pool, self.seed = pool, seed
+        self.batch_size = min(batch_size, len(pool))
+        self.n_steps = -(-len(pool) // self.batch_size)
+        self._latest: tuple[int, np.ndarray] | None = None
+
+    def batches(self, epochs: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and their count at the given steps of consecutive epochs. A short batch is padded."""
+        passes = [self._pass(epoch) for epoch in range(epochs[0], epochs[-1] + 1)]
+        rows = passes[0][steps] if len(passes) == 1 else np.stack(passes)[epochs - epochs[0], steps]
+        return rows, np.minimum(len(self.pool) - steps * self.batch_size, self.batch_size)
+
+    def _pass(self, epoch: int) -> np.ndarray:
+        if self._latest is None or self._latest[0] != epoch:
+            order = np.zeros(self.n_steps * self.batch_size, np.int64)
+            order[: len(self.pool)] = self.pool.shuffled(self.seed, epoch)
+            self._latest = epoch, order.reshape(self.n_steps, self.batch_size)
+        return self._latest[1]

@@ -1,0 +1,40 @@
+"""The settings of one training run, with nothing left to choose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harmonium.formulas.optimizers import adam_rate
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str  # "cd" restarts the chains at each batch; "pcd" keeps them.
+    n_gibbs_steps: int
+    n_chains: int
+    n_epochs: int
+    batch_size: int
+    optimizer: str  # "adam" or "sgd".
+    learning_rate: float
+    momentum: float
+    weight_decay: float
+    centering: bool
+    rate_decays: bool = False  # Linearly, to zero at the end of the run.
+    stops_early: bool = False  # At the best validation score.
+    warm_up_epochs: int = 0  # During a model's first epochs, momentum is at most 0.5.
+    samples_visible: bool = True  # Otherwise data stay grey and reconstructions are probabilities.
+
+    @property
+    def n_moments(self) -> int:
+        """Running sums that the optimiser keeps for each parameter."""
+        return 2 if self.optimizer == "adam" else int(self.momentum > 0)
+
+    def schedule(
+        self, share_done: np.ndarray, epochs: np.ndarray, n_updates: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rate and momentum at steps this far through the run, in these epochs of the model's life."""
+        rates = self.learning_rate * (1 - share_done * self.rate_decays)
+        momenta = np.where(epochs < self.warm_up_epochs, min(0.5, self.momentum), self.momentum)
+        if self.optimizer == "adam":
+            rates = adam_rate(rates, momenta, n_updates)
+        return np.minimum(rates, np.finfo(np.float32).max), momenta

@@ -1,0 +1,32 @@
+"""Everything beside the parameters that training needs in order to go on. Plain values and arrays only."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(eq=False)
+class TrainingState:
+    seed: int
+    n_epochs: int = 0
+    n_updates: int = 0
+    n_rows_seen: int = 0  # Behind the base rates.
+    moments: list[list[np.ndarray]] = field(default_factory=list)  # For each parameter.
+    moments_since: int = 0  # The update at which they were zero.
+    offsets: list[np.ndarray] = field(default_factory=list)  # For each layer, under centring.
+    chains: list[np.ndarray] = field(default_factory=list)  # For each layer, under persistent CD.
+
+
+@dataclass
+class RunState:
+    """How far one call of `fit` has come."""
+
+    n_steps: int = 0
+    is_finished: bool = False
+    records: list[dict[str, float]] = field(default_factory=list)
+    # The squared error so far in the present epoch, and the rows it was measured on.
+    error: float = 0.0
+    n_measured: int = 0
+    best_score: float | None = None
+    best_epoch: int = 0
+    best_parameters: list[np.ndarray] = field(default_factory=list)

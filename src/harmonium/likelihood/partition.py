@@ -1,0 +1,34 @@
+"""Choose between enumeration and annealing."""
+
+import numpy as np
+
+from harmonium.likelihood.annealing import annealed_log_partition
+from harmonium.likelihood.enumeration import exact_log_partition, n_terms
+from harmonium.likelihood.estimate import Estimate
+from harmonium.model.machine import DeviceMachine
+
+_MOST_TERMS_UNASKED = 2**30  # Seconds: 20 hidden units under 784 visible ones.
+_MOST_TERMS = 2**35  # Minutes: 25 of them.
+_TEMPERATURES = 20_000
+_RUNS = 128
+
+
+def log_partition(
+    machine: DeviceMachine,
+    base_biases: list[np.ndarray],
+    method: str,
+    n_temperatures: int | None,
+    n_runs: int | None,
+    seed: int,
+) -> Estimate:
+    work = n_terms(machine.layout)
+    if method == "ais" or (method == "auto" and work > _MOST_TERMS_UNASKED):
+        return annealed_log_partition(
+            machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed
+        )
+    if work > _MOST_TERMS:
+        raise ValueError(
+            f"The model is too large for method='exact': its smaller layer has 2^{min(machine.sizes)} states. "
+            "Use method='ais'."
+        )
+    return exact_log_partition(machine.layout)

@@ -1,0 +1,29 @@
+"""The model of independent units from which sampling and annealing start."""
+
+import numpy as np
+
+from harmonium.backends import Backend, Rows
+from harmonium.formulas.units import Binary
+from harmonium.model.machine import VISIBLE, DeviceMachine, Layer, Machine
+from harmonium.sampling.batches import Pass
+
+# The start must give some weight to every state that the machine does, seen in the data or not.
+_SMOOTHING = 0.01
+
+
+def column_means(backend: Backend, rows: Rows, subset: np.ndarray) -> np.ndarray:
+    columns = Machine((Layer(Binary, np.zeros(rows.n_columns)),), ())
+    batch, sums = Pass(DeviceMachine(backend, columns), rows, subset=subset), backend.zeros((rows.n_columns,))
+    batch.program.add_column_sums(sums, batch.current[VISIBLE])
+    batch.run()
+    return (sums.numpy().astype(np.float64) / len(subset)).clip(0, 1)
+
+
+def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndarray]:
+    """For each layer. Hidden units start uniform; visible ones at the base rates, else at their own biases."""
+    visible, biases = machine.layers[VISIBLE], [np.zeros(layer.size) for layer in machine.layers]
+    if base_rates is None:
+        biases[VISIBLE] = visible.bias
+    else:
+        biases[VISIBLE] = visible.units.field_for_mean(np, base_rates + _SMOOTHING * (1 - 2 * base_rates))
+    return biases
