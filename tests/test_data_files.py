@@ -150,9 +150,9 @@ def test_an_empty_last_column_without_a_name_is_dropped_with_a_warning(read):
         assert read(ROWS.replace("\n", ",\n")).tolist() == VALUES
 
 
-def test_whole_numbers_up_to_255_are_kept_as_bytes(read):
-    assert read("0,255\n1.0,7\n").dtype == np.uint8
-    assert read("0,256\n").tolist() == [[0, 256]]
+def test_whole_numbers_are_stored_compactly_but_not_as_pixels(read):
+    assert read("0,255\n1.0,7\n").dtype == np.int16
+    assert read("0,32768\n").tolist() == [[0, 32768]]
 
 
 @pytest.mark.parametrize("index", [False, True])

@@ -31,7 +31,7 @@ def read_delimited(
     parts, labels = [], []
     for block in _blocks(data_lines):
         block_values, block_labels = _parse_quickly(block, layout) or _parse_by_cell(block, layout)
-        parts.append(_as_bytes_if_exact(block_values))
+        parts.append(_narrow_if_exact(block_values))
         labels += block_labels
     if layout.label_columns:
         _check_labels(labels)
@@ -126,10 +126,10 @@ def _parse_cell(row: Row, column: int, layout: Layout) -> float:
     return value
 
 
-def _as_bytes_if_exact(values: np.ndarray) -> np.ndarray:
-    """Bits and pixels are the usual content, and take an eighth of the memory as bytes."""
-    as_bytes = values.clip(0, 255).astype(np.uint8, order="C")
-    return as_bytes if np.array_equal(as_bytes, values) else np.ascontiguousarray(values)
+def _narrow_if_exact(values: np.ndarray) -> np.ndarray:
+    """Store small whole numbers compactly. Not as uint8, which estimators take as a sign of pixels."""
+    narrow = values.clip(-(2**15), 2**15 - 1).astype(np.int16, order="C")
+    return narrow if np.array_equal(narrow, values) else np.ascontiguousarray(values)
 
 
 def _check_labels(labels: Labels) -> None:
