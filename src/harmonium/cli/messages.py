@@ -1,0 +1,79 @@
+"""What the commands print: results on standard output, and one line per notice or error on standard error."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+class Interrupted(click.ClickException):
+    exit_code = 130
+
+    def show(self, file: Any = None) -> None:
+        notify(self.message)
+
+
+class _UsageMistake(click.ClickException):
+    exit_code = 2
+
+
+class OneLineGroup(click.Group):
+    """A group whose commands report mistakes with neither a traceback nor a screen of usage."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line_messages():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_messages():
+            return super().invoke(ctx)
+
+
+def notify(message: str) -> None:
+    click.echo(_one_line(message), err=True)
+
+
+def report(text: str, fields: Mapping[str, Any], as_json: bool) -> None:
+    """Print a command's result, for people or for programs."""
+    click.echo(json.dumps(fields, default=lambda numpy_value: numpy_value.tolist()) if as_json else text)
+
+
+def report_rows(output: Path, shape: tuple[int, int], as_json: bool) -> None:
+    n_rows, n_columns = shape
+    fields = {"output": str(output), "n_rows": n_rows, "n_columns": n_columns}
+    report(f"Wrote {output}: {n_rows} x {n_columns} values.", fields, as_json)
+
+
+@contextmanager
+def _one_line_messages() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {message}")
+        try:
+            yield
+        except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
+            # click shows the help for the first, and ends quietly on the second.
+            raise
+        except click.UsageError as error:
+            hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+            raise _UsageMistake(_one_line(error.format_message() + hint)) from error
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            raise click.ClickException(_one_line(cause)) from error
+        except MemoryError as error:
+            detail = f" ({error})" if str(error) else ""
+            raise click.ClickException(
+                _one_line(f"Out of memory{detail}. Use fewer rows, samples, chains or hidden units.")
+            ) from error
+        except ValueError as error:
+            raise click.ClickException(_one_line(str(error))) from error
+        except KeyboardInterrupt:
+            raise Interrupted("Interrupted.") from None
+
+
+def _one_line(message: str) -> str:
+    return " ".join(message.splitlines())
