@@ -20,7 +20,7 @@ from harmonium.learning.trainer import Trainer
 from harmonium.model.machine import Machine
 from harmonium.sampling.base_rates import column_means
 
-_ROWS_FOR_BASE_RATES = 10_000
+_ROWS_FOR_BASE_RATES = 5_000
 
 
 class TrainableModel(GenerativeModel):

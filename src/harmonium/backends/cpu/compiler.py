@@ -32,9 +32,12 @@ Doubles2: TypeAlias = Annotated[np.ndarray, np.float64, 2]
 Bytes2: TypeAlias = Annotated[np.ndarray, np.uint8, 2]
 Ints1: TypeAlias = Annotated[np.ndarray, np.int32, 1]
 Ints2: TypeAlias = Annotated[np.ndarray, np.int32, 2]
+Ints3: TypeAlias = Annotated[np.ndarray, np.int32, 3]
 Longs1: TypeAlias = Annotated[np.ndarray, np.int64, 1]
 Longs2: TypeAlias = Annotated[np.ndarray, np.int64, 2]
 Words2: TypeAlias = Annotated[np.ndarray, np.uint64, 2]
+Words3: TypeAlias = Annotated[np.ndarray, np.uint64, 3]
+Thread: TypeAlias = np.intp | int  # Whatever is passed, the kernel sees the number of the thread that runs it.
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -73,7 +76,7 @@ class Kernel:
         entry = FunctionType(_entry.__code__, scope)
         # Numba's cache notices neither other files nor options, but it is keyed by this name.
         entry.__qualname__ = f"{self.body.__name__}_{_source_digest()}"
-        signature = types.void(types.CPointer(types.int64), types.int64, types.int64)
+        signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
         try:
             self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
         except (RuntimeError, OSError):  # No folder can be written.
@@ -99,7 +102,7 @@ class _Slot:
         elif self.fields:
             self.kind = types.BaseTuple.from_types([field.kind for field in self.fields], annotation)
         else:
-            self.kind = {int: types.int64, bool: types.boolean, float: types.float64}[annotation]
+            self.kind = {int: types.int64, Thread: types.int64, bool: types.boolean, float: types.float64}[annotation]
 
     def pack(self, value: Any, words: list[int]) -> None:
         if self.dtype:
@@ -112,16 +115,17 @@ class _Slot:
         else:
             words.append(int(np.float64(value).view(np.int64) if self.annotation is float else value))
 
-    def unpack(self, context: Any, builder: Any, words: Iterator[Any]) -> Any:
+    def unpack(self, context: Any, builder: Any, words: Iterator[Any], thread: Any) -> Any:
         if self.dtype:
             memory = builder.inttoptr(next(words), context.get_data_type(self.kind.dtype).as_pointer())
             return array_at(context, builder, self.kind, memory, [next(words) for _ in range(self.ndim)])
         if self.fields:
-            parts = [field.unpack(context, builder, words) for field in self.fields]
+            parts = [field.unpack(context, builder, words, thread) for field in self.fields]
             return context.make_tuple(builder, self.kind, parts)
+        word = next(words)
         if self.annotation is float:
-            return builder.bitcast(next(words), F64)
-        return context.cast(builder, next(words), types.int64, self.kind)
+            return builder.bitcast(word, F64)
+        return thread if self.annotation is Thread else context.cast(builder, word, types.int64, self.kind)
 
 
 def _unpacker(layout: list[_Slot]) -> Any:
@@ -129,11 +133,11 @@ def _unpacker(layout: list[_Slot]) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         words = (builder.load(builder.gep(args[0], [I64(k)])) for k in range(sys.maxsize))
-        return context.make_tuple(builder, kind, [slot.unpack(context, builder, words) for slot in layout])
+        return context.make_tuple(builder, kind, [slot.unpack(context, builder, words, args[1]) for slot in layout])
 
-    def typing(_: Any, pointer: Any) -> Any:
+    def typing(_: Any, pointer: Any, thread: Any) -> Any:
         _announce()  # Numba types a function only when the cache does not have it.
-        return kind(pointer), emit
+        return kind(pointer, thread), emit
 
     return intrinsic(typing)
 
@@ -142,8 +146,8 @@ _body: Any
 _unpack: Any
 
 
-def _entry(words: Any, step: int, task: int) -> None:
-    _body(step, task, *_unpack(words))  # noqa: F821 (each kernel supplies both names)
+def _entry(words: Any, step: int, task: int, thread: int) -> None:
+    _body(step, task, *_unpack(words, thread))  # noqa: F821 (each kernel supplies both names)
 
 
 @functools.cache

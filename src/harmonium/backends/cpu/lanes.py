@@ -103,7 +103,7 @@ precise_dot = lanewise(
 def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], width: int) -> Any:
     """Point to `width` elements from `array[index]`. Indices left out are zero."""
     struct = context.make_array(kind)(context, builder, array)
-    index = index + [I64(0)] * (kind.ndim - len(index))
+    index = [*index, *[I64(0)] * (kind.ndim - len(index))]
     if config.BOUNDSCHECK:
         for end in 0, width - 1:
             reach = [*index[:-1], builder.add(index[-1], I64(end))]
@@ -184,6 +184,41 @@ def append_set_bits(_: Any, positions: Any, row: Any, count: Any, word: Any, fir
         return count
 
     return types.intp(positions, types.intp, types.intp, types.uint64, types.intp), emit
+
+
+@intrinsic
+def transpose_bits(_: Any, source: Any, row: Any, at: Any, target: Any, to_row: Any, to: Any, mask: Any) -> Any:
+    """Transpose the 64 words from `source[row, at]` on as a square of bits, and keep the bits in `mask`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        words = Vector(builder, builder.load(pointer_to(context, builder, source, args[0], args[1:3], WIDTH), align=8))
+        out = builder.bitcast(pointer_to(context, builder, target, args[3], args[4:6], WIDTH), I64.as_pointer())
+        for shift in range(0, WIDTH, 8):
+            octets = (words >> shift).cast("trunc", ir.IntType(8))
+            for bit in range(8):
+                word = builder.bitcast((octets >> bit).cast("trunc", _BIT).value, I64)
+                builder.store(builder.and_(word, args[6]), builder.gep(out, [I64(shift + bit)]))
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp, types.uint64), emit
+
+
+def _prefetcher(to_write: bool) -> Any:
+    """Ask for a cache line ahead of its use. An index out of range does no harm."""
+
+    def typing(_: Any, array: Any, *index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            struct = context.make_array(array)(context, builder, args[0])
+            at = cgutils.get_item_pointer(context, builder, array, struct, cgutils.unpack_tuple(builder, args[1]))
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(function, [builder.bitcast(at, cgutils.voidptr_t), I32(int(to_write)), I32(2), I32(1)])
+
+        return types.void(array, _indexed(index)), emit
+
+    return intrinsic(typing)
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @intrinsic

@@ -20,7 +20,7 @@ from harmonium.backends.cpu.buffers import (
 )
 from harmonium.backends.cpu.compiler import Kernel
 from harmonium.backends.cpu.kernels import activation, products, tallies, updates
-from harmonium.backends.cpu.kernels.products import Factor
+from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.rows import read_rows, write_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.lanes import WIDTH
@@ -48,9 +48,10 @@ class Program:
         self._n_threads = n_threads
         self._seed = seed
         self._keys: Any = None
-        self._calls: list[tuple[int, int, int, int]] = []
+        self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
-        self._factors: dict[int, Factor] = {}
+        self._factors: list[Factor] = []
+        self._fusing: tuple[States, list[int]] | None = None
         self._period = 1
         self._cycles = 1.0
 
@@ -60,7 +61,9 @@ class Program:
         return max(1, int(_CYCLES_PER_SLICE / self._cycles))
 
     def run(self, start: int, stop: int) -> None:
-        calls = np.array(self._calls, np.int64).reshape(-1, 4)
+        calls = np.array(self._calls, np.int64)
+        for factor in self._factors:
+            factor.prepared.fill(0)
         for first in range(start, stop, self.steps_per_slice):
             n_steps = min(self.steps_per_slice, stop - first)
             useful = threads_worth_starting(n_steps * self._cycles, n_steps * len(calls))
@@ -70,15 +73,16 @@ class Program:
         """Record a kernel. `cycles` is its rough cost, which sets thread counts but never results."""
         words = kernel.pack(*arguments)
         self._kept_alive += words, arguments
-        self._calls.append((kernel.compiled.address, words.ctypes.data, n_tasks, self._period))
+        self._calls.append([kernel.compiled.address, words.ctypes.data, n_tasks, self._period, 1])
+        self._fusing = None
         self._cycles += (cycles + 200) / self._period
 
     @contextmanager
     def every(self, period: int) -> Iterator[None]:
         """What is recorded inside runs only at steps that `period` divides."""
-        outer, self._period = self._period, period
+        self._period, self._fusing = period, None
         yield
-        self._period = outer
+        self._period, self._fusing = 1, None
 
     def read(self, out: States, rows: Rows, batches: np.ndarray, *, redraw: bool = False) -> None:
         """Load the rows that the schedule `batches` names.
@@ -102,18 +106,7 @@ class Program:
         """
         start = bias.tiles
         for states, weights in inputs:
-            if follow_flips and len(inputs) == 1:
-                left = Factor.of(states, signed=True)
-                self._by_rows(
-                    products.list_flips, states, 30, left, aligned_zeros(states.bits.shape, np.uint64)
-                )
-            else:
-                if id(states) not in self._factors:
-                    self._factors[id(states)] = Factor.of(states)
-                    self._kept_alive.append(states)
-                left = self._factors[id(states)]
-                if states.kind != DENSE:
-                    self._by_rows(products.list_rows, states, 20, states, left)
+            left = self._factor(states, follow_flips=follow_flips and len(inputs) == 1)
             cycles = 20 + states.n_units * (2 if states.kind == DENSE else 0.7)
             self._by_tiles(products.add_field, out, cycles, start, left, weights.tiles, states.n_units)
             start = NO_TILES
@@ -205,7 +198,7 @@ class Program:
                 )
                 for this, other in ((below, above), (above, below))
             ]
-            phases = self._by_unit(lower.data), upper.data, self._by_unit(lower.model), upper.model
+            phases = [part for below, above in ((lower.data, upper.data), (lower.model, upper.model)) for part in (self._factor(below, transposed=True), above)]
             per_weight_row = 60 + sum(
                 s.n_rows * (2 if s.kind == DENSE else 0.7) for s in (lower.data, lower.model)
             )
@@ -227,11 +220,9 @@ class Program:
     def add_column_sums(self, sums: Tiled, states: States) -> None:
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 
-    def _by_unit(self, states: States) -> Factor:
-        left = Factor.of(states, transposed=True)
-        if states.kind != DENSE:
-            self._by_blocks(products.list_units, states, 30, states, left)
-        return left
+    def _factor(self, states: States, **form: bool) -> Factor:
+        self._factors.append(Factor.of(states, self._n_threads, **form))
+        return self._factors[-1]
 
     def _next_key(self) -> int:
         self._keys = self._keys or np.random.PCG64(self._seed)
@@ -253,4 +244,12 @@ class Program:
         n_chunks = max(n_groups(states.n_rows, 128), 2 if n_blocks < 4 else 1)
         chunk = padded(n_groups(states.n_rows, n_chunks), 4)
         n_tasks = n_blocks * n_groups(states.n_rows, chunk)
+        fusing = self._fusing
         self.call(kernel, n_tasks, cycles * n_blocks * states.n_rows, states, chunk, *arguments)
+        # Kernels that work tile by tile on the same states run as one, while the tile is in the nearest cache.
+        if fusing and fusing[0] is states:
+            fusing[1][scheduler.N_FUSED] += 1
+            self._calls[-1][scheduler.N_FUSED] = 0
+            self._fusing = fusing
+        else:
+            self._fusing = states, self._calls[-1]

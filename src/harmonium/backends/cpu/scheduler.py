@@ -15,8 +15,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from harmonium.backends.cpu.compiler import Kernel, Longs2, inline
+from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, inline
 from harmonium.backends.cpu.vector import I32, I64
+
+# A call's row: the kernel, its packed arguments, its tasks, the steps between its runs, and how many
+# calls, from this one on, each task runs in one go. That is zero for those that an earlier call runs.
+ADDRESS, ARGUMENTS, N_TASKS, PERIOD, N_FUSED = range(5)
 
 _SPINS_BEFORE_YIELDING = 20_000
 _WORDS_APART = 16  # Counters on separate cache lines do not slow each other.
@@ -29,13 +33,13 @@ else:
 
 
 def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> None:
-    """Each row of `calls` is a kernel's address, its arguments' address, its task count and its period."""
+    """Each row of `calls` has the columns named above; `buffers` is whatever the kernels point into."""
     counters = np.zeros((n_threads + 1, _WORDS_APART), np.int64)
-    words = _work.pack(calls, counters, stop, _YIELD)
+    words = _work.pack(0, calls, counters, stop, _YIELD)
 
     # The default argument keeps the memory alive even if a second interrupt abandons the threads.
     def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
-        _work.compiled.ctypes(words.ctypes.data_as(ctypes.POINTER(ctypes.c_int64)), start, thread)
+        _work.compiled.ctypes(words.ctypes.data_as(ctypes.POINTER(ctypes.c_int64)), start, 0, thread)
 
     helpers = [threading.Thread(target=work, args=(thread,)) for thread in range(1, n_threads)]
     try:
@@ -79,13 +83,13 @@ def _swap(_: Any, counters: Any, row: Any, expected: Any, new: Any) -> Any:
 
 
 @intrinsic
-def _call_kernel(_: Any, address: Any, words: Any, step: Any, task: Any) -> Any:
+def _call_kernel(_: Any, address: Any, words: Any, step: Any, task: Any, thread: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64])
+        kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, I64])
         words = builder.inttoptr(args[1], I64.as_pointer())
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), [words, *args[2:]])
 
-    return types.void(*[types.int64] * 4), emit
+    return types.void(*[types.int64] * 5), emit
 
 
 @intrinsic
@@ -110,14 +114,14 @@ def _claim(counters: Longs2, owner: int, phase: int, share: int) -> int:
 
 
 @Kernel
-def _work(start: int, thread: int, calls: Longs2, counters: Longs2, stop: int, yield_address: int) -> None:
+def _work(start: int, _task: int, thread: Thread, calls: Longs2, counters: Longs2, stop: int, yield_address: int) -> None:
     n_threads = len(counters) - 1  # The last counter is the number of finished tasks.
     phase = due = 0
     for step in range(start, stop):
         for call in range(len(calls)):
-            if step % calls[call, 3]:
+            if calls[call, N_FUSED] == 0 or step % calls[call, PERIOD]:
                 continue
-            n_tasks, finished = calls[call, 2], 0
+            n_tasks, finished = calls[call, N_TASKS], 0
             for turn in range(n_threads):
                 owner = (thread + turn) % n_threads
                 first, last = owner * n_tasks // n_threads, (owner + 1) * n_tasks // n_threads
@@ -125,7 +129,8 @@ def _work(start: int, thread: int, calls: Longs2, counters: Longs2, stop: int, y
                     task = _claim(counters, owner, phase, last - first)
                     if task < 0:
                         break
-                    _call_kernel(calls[call, 0], calls[call, 1], step, first + task)
+                    for part in range(call, call + calls[call, N_FUSED]):
+                        _call_kernel(calls[part, ADDRESS], calls[part, ARGUMENTS], step, first + task, thread)
                     finished += 1
             _add(counters, n_threads, finished)
             phase += 1

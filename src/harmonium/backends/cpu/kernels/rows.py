@@ -29,6 +29,7 @@ from harmonium.backends.cpu.lanes import (
     minimum,
     nonzero,
     precise_dot,
+    prefetch,
     splat,
     stack_array,
     store,
@@ -94,6 +95,18 @@ def _fetch(source: Source, row: int, block: int, entry: int, spare: Floats1) -> 
     return values if source.scale == 1 else values / source.scale, entry
 
 
+@inline
+def _prefetch(source: Source, row: int, block: int) -> None:
+    for first in range(block * WIDTH, (block + 1) * WIDTH, 16):
+        if len(source.singles):
+            prefetch(source.singles, row, first)
+        elif len(source.doubles):
+            prefetch(source.doubles, row, first)
+            prefetch(source.doubles, row, first + 8)
+        elif len(source.octets):
+            prefetch(source.octets, row, first)
+
+
 @Kernel
 def scan_rows(
     step: int, task: int, source: Source, directions: Floats3, fingerprints: Doubles1, extremes: Floats2
@@ -125,6 +138,7 @@ def read_rows(
     for row in range(task * ROW_GROUP, min((task + 1) * ROW_GROUP, rows_at(out.sizes, step))):
         entry = 0
         for block in range(len(out.bits)):
+            _prefetch(source, batch[min(row + 2, len(batch) - 1)], block)
             x, entry = _fetch(source, batch[row], block, entry, spare)
             if out.kind != BINARY:
                 store(x, out.values, block, row)

@@ -6,13 +6,15 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import States, lanes_of, rows_at
-from harmonium.backends.cpu.compiler import Floats1, Floats3, Kernel, inline, routine
-from harmonium.backends.cpu.kernels.products import Factor, add_product, lists_are_cheapest
+from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, inline, routine
+from harmonium.backends.cpu.kernels.factors import Factor, prepare
+from harmonium.backends.cpu.kernels.products import add_listed, add_product
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     Lanes,
     lanewise,
     load,
+    prefetch_to_write,
     splat,
     stack_array,
     store,
@@ -91,6 +93,17 @@ def update_bias(
     )
 
 
+@inline
+def _list_or_multiply(sums: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int) -> bool:
+    """Either make the lists and return True, or put the whole product in `sums`."""
+    if prepare(left, step, first, last, depth):
+        return True
+    for k in range(WIDTH):
+        store(splat(0.0), sums, k)
+    add_product(sums, left, first, last, right, depth)
+    return False
+
+
 @Kernel
 def update_weights(
     step: int,
@@ -110,21 +123,21 @@ def update_weights(
     first, last = band * WIDTH, min((band + 1) * WIDTH, below.n_units)
     n_data, n_model = rows_at(data_above.sizes, step), rows_at(model_above.sizes, step)
 
-    sums = _square_tile()
-    for k in range(WIDTH):
-        store(splat(0.0), sums, k)
-    by_lists = lists_are_cheapest(model_below, first, last, n_model)
-    add_product(sums, model_below, first, last, model_above.values[block], n_model, by_lists)
-    for k in range(last - first):
-        store(load(sums, k) * (-n_data / n_model), sums, k)
-    by_lists = lists_are_cheapest(data_below, first, last, n_data)
-    add_product(sums, data_below, first, last, data_above.values[block], n_data, by_lists)
+    data_means, model_means = data_above.values[block], model_above.values[block]
+    data_sums, model_sums = _square_tile(), _square_tile()
+    data_is_listed = _list_or_multiply(data_sums, data_below, step, first, last, data_means, n_data)
+    model_is_listed = _list_or_multiply(model_sums, model_below, step, first, last, model_means, n_model)
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
     centred = len(above.offset) > 0
     drift = splat(0.0)
     for k in range(last - first):
-        gradient = load(sums, k) * (1 / n_data) - load(weights.values, block, first + k) * decay
+        # Another core may hold these lines. Asking for a few at a time hides the wait behind the sums.
+        for lane in range(0, WIDTH, 16):
+            prefetch_to_write(transposed, band, block * WIDTH + k, lane)
+        data = add_listed(splat(0.0), data_below, first + k, data_means) if data_is_listed else load(data_sums, k)
+        model = add_listed(splat(0.0), model_below, first + k, model_means) if model_is_listed else load(model_sums, k)
+        gradient = data * (1 / n_data) - model * (1 / n_model) - load(weights.values, block, first + k) * decay
         if centred:
             gradient -= load(above.gap, block) * below.offset[band, 0, k]
             gradient -= load(above.offset, block) * below.gap[band, 0, k]
