@@ -79,9 +79,7 @@ DAMAGED_FILES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "message"), DAMAGED_FILES, ids=[case[2] for case in DAMAGED_FILES]
-)
+@pytest.mark.parametrize(("name", "content", "message"), DAMAGED_FILES, ids=[case[2] for case in DAMAGED_FILES])
 def test_a_damaged_file_is_named_with_its_fault(read, name, content, message):
     with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         read(content, name)
@@ -122,9 +120,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, monkeypatch, form, by
     assert table.to_numpy().tolist() == VALUES
 
 
-@pytest.mark.parametrize(
-    "form", ["clean", "aligned with spaces", "decimal commas", "empty rows", "R write.csv"]
-)
+@pytest.mark.parametrize("form", ["clean", "aligned with spaces", "decimal commas", "empty rows", "R write.csv"])
 def test_usual_forms_take_the_fast_parser(read, monkeypatch, form):
     monkeypatch.delattr(delimited, "_parse_by_cell")
     assert read(SAVED_FORMS[form]).shape == (3, 3)

@@ -70,6 +70,4 @@ def read_for_model(model: hm.RBM, path: Path, header: bool | None) -> np.ndarray
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
-    return (
-        first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
-    )
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()

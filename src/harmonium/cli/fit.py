@@ -22,17 +22,11 @@ _FRACTION = click.FloatRange(0, 1, max_open=True)
 @click.command()
 @options.data_argument
 @options.output_option("The model file: .safetensors, or .mat for the 2006 format.")
-@click.option(
-    "--model", "kind", type=click.Choice(list(_ESTIMATORS)), default="rbm", help="The kind of model."
-)
+@click.option("--model", "kind", type=click.Choice(list(_ESTIMATORS)), default="rbm", help="The kind of model.")
 @click.option("--hidden", "n_hidden", type=COUNT, metavar="N", help="Hidden units.")
 @click.option("--epochs", "n_epochs", type=COUNT, metavar="N", help="Passes over the data.")
-@click.option(
-    "--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m."
-)
-@click.option(
-    "--method", type=click.Choice(["auto", "cd", "pcd"]), help="Contrastive divergence, plain or persistent."
-)
+@click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
+@click.option("--method", type=click.Choice(["auto", "cd", "pcd"]), help="Contrastive divergence, plain or persistent.")
 @click.option("--gibbs-steps", "n_gibbs_steps", type=COUNT, metavar="N", help="Gibbs sweeps per update.")
 @click.option("--chains", "n_chains", type=COUNT, metavar="N", help="Persistent chains.")
 @click.option("--batch-size", type=COUNT, metavar="N", help="Rows per update.")

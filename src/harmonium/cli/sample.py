@@ -21,9 +21,7 @@ def _parse_shape(context: click.Context, option: click.Parameter, text: str | No
 
 @click.command()
 @options.model_argument
-@click.option(
-    "-n", "--samples", "n_samples", type=COUNT, default=100, metavar="N", help="Rows to draw (100)."
-)
+@click.option("-n", "--samples", "n_samples", type=COUNT, default=100, metavar="N", help="Rows to draw (100).")
 @options.output_option("A table (.csv, .tsv or .npy, with or without .gz) or a grid of images (.png).")
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
 @click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square by default.")

@@ -40,9 +40,7 @@ def read_npy(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
     return _read_values(stream, shape, dtype, max_bytes).reshape(shape, order="F" if fortran_order else "C")
 
 
-def _read_values(
-    stream: BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype, max_bytes: int
-) -> np.ndarray:
+def _read_values(stream: BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype, max_bytes: int) -> np.ndarray:
     claim = " x ".join(map(str, shape))
     if any(length <= 0 for length in shape):
         raise ValueError(f"the table is empty ({claim}). Give at least one row and one column.")

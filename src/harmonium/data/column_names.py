@@ -20,9 +20,7 @@ def match_columns(found: Sequence[str], wanted: Sequence[str]) -> list[int]:
     extra = [name for name in found if key(name) not in wanted_keys]
     if missing:
         instead = f" (it has {_list_names(extra)})" if extra else ""
-        raise ValueError(
-            f"the header lacks the model's {_list_names(missing)}{instead}. Add or rename columns."
-        )
+        raise ValueError(f"the header lacks the model's {_list_names(missing)}{instead}. Add or rename columns.")
     if extra:
         warnings.warn(f"Ignored columns that the model does not have: {_list_names(extra)}.", stacklevel=2)
     return [positions[key(name)] for name in wanted]

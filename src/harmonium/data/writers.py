@@ -31,14 +31,10 @@ def write_table(path: str | os.PathLike[str], rows: np.ndarray | pd.DataFrame) -
             _write_delimited(stream, rows, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
 
 
-def _write_delimited(
-    stream: IO[bytes] | gzip.GzipFile, rows: np.ndarray | pd.DataFrame, separator: str
-) -> None:
+def _write_delimited(stream: IO[bytes] | gzip.GzipFile, rows: np.ndarray | pd.DataFrame, separator: str) -> None:
     names = [escape_formula(str(name)) for name in rows.columns] if isinstance(rows, pd.DataFrame) else False
     values = np.asarray(rows)
     # Binary samples read better as 0 and 1 than as 0.0 and 1.0, or False and True.
     if np.all(np.abs(values) < 2**31) and np.array_equal(values, whole := values.astype(np.int32)):
         values = whole
-    pd.DataFrame(values, copy=False).to_csv(
-        stream, sep=separator, header=names, index=False, lineterminator="\n"
-    )
+    pd.DataFrame(values, copy=False).to_csv(stream, sep=separator, header=names, index=False, lineterminator="\n")

@@ -88,7 +88,7 @@ class Model(BaseEstimator):
 
     def _matrix(self, X: Any) -> Any:
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float32).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float32), np.nan)
         if isinstance(X, np.ndarray) and X.dtype == bool:
             X = X.view(np.uint8)
         with np.errstate(over="ignore"):
@@ -96,9 +96,7 @@ class Model(BaseEstimator):
         if matrix.shape[0] == 0:
             raise ValueError(f"The table is empty (0 samples, shape={matrix.shape}). Give at least one row.")
         if sparse.issparse(matrix) and matrix.indptr[-1] > len(matrix.indices):
-            raise ValueError(
-                "The sparse matrix is inconsistent. Rebuild it; its check_format() names the fault."
-            )
+            raise ValueError("The sparse matrix is inconsistent. Rebuild it; its check_format() names the fault.")
         return matrix
 
     def _in_users_form(self, values: np.ndarray, scale: int, like: Any = None) -> Any:

@@ -19,7 +19,7 @@ class Checkpoint:
         self.path = path
         digest = hashlib.sha256()
         for array in data:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         self._identity = {"settings": repr(settings), "data": digest.hexdigest()}
         self._next_write = 0.0  # At once, so that a path that cannot be written fails early.
 
@@ -43,6 +43,4 @@ class Checkpoint:
         began = time.monotonic()
         if began >= self._next_write or run["is_finished"]:
             write_document(self.path, {**describe(), "checkpoint": {**self._identity, "run": run}})
-            self._next_write = began + max(
-                _SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME
-            )
+            self._next_write = began + max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)

@@ -13,9 +13,11 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
+def check_count(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value!r}.")
     return int(value)
 
 
@@ -37,7 +39,7 @@ def check_seed(random_state: Any) -> int:
         return int(np.random.default_rng(random_state).integers(2**63))
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**63, dtype=np.int64))
-    return check_count("random_state", random_state, minimum=0)
+    return check_count("random_state", random_state, minimum=0, maximum=2**128)
 
 
 def check_parameter(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -45,15 +47,11 @@ def check_parameter(name: str, values: Any, shape: tuple[int, ...] | None = None
     array = np.asarray(values)
     array = array if array.dtype == np.float32 else array.astype(np.float64, casting="same_kind", copy=False)
     if shape is None and (array.ndim != 2 or array.size == 0):
-        raise ValueError(
-            f"{name} must be a matrix of shape (visible units, hidden units), not {array.shape}."
-        )
+        raise ValueError(f"{name} must be a matrix of shape (visible units, hidden units), not {array.shape}.")
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape} to match the model, not {array.shape}.")
     if not -_LARGEST_PARAMETER <= array.min() <= array.max() <= _LARGEST_PARAMETER:
-        raise ValueError(
-            f"{name} must hold finite numbers of size at most {_LARGEST_PARAMETER:g}, with no NaN."
-        )
+        raise ValueError(f"{name} must hold finite numbers of size at most {_LARGEST_PARAMETER:g}, with no NaN.")
     return array
 
 
@@ -62,9 +60,7 @@ def check_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         return None
     weights = np.asarray(sample_weight, np.float64)
     if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight must have one number per row, shape ({n_rows},), not {weights.shape}."
-        )
+        raise ValueError(f"sample_weight must have one number per row, shape ({n_rows},), not {weights.shape}.")
     if not np.isfinite(weights).all() or weights.min() < 0:
         raise ValueError("sample_weight must be finite and not negative.")
     if weights.max() == 0:

@@ -155,9 +155,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         table = given.to_frame().T if hasattr(given, "to_frame") else given
         cells = self._matrix(table if hasattr(table, "columns") or np.ndim(table) == 2 else [table])
         if len(cells) not in (1, n_samples):
-            raise ValueError(
-                f"given has {len(cells)} rows. Give one row, or one for each of the {n_samples} samples."
-            )
+            raise ValueError(f"given has {len(cells)} rows. Give one row, or one for each of the {n_samples} samples.")
         has_names = hasattr(table, "columns") and hasattr(self, "feature_names_in_")
         self._check_columns(table if has_names else cells, check_names=has_names)
         rows, scale = unit_rows(self._backend(), np.where(np.isnan(cells), 0, cells), self.pixel_scale_)
@@ -165,9 +163,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def _base_biases(self, machine: DeviceMachine, rows: Rows | None = None) -> list[np.ndarray]:
         if self.base_rates_ is not None:
-            return base_biases(
-                machine.layout, check_parameter("base_rates_", self.base_rates_, (self.n_features_in_,))
-            )
+            return base_biases(machine.layout, check_parameter("base_rates_", self.base_rates_, (self.n_features_in_,)))
         if rows is not None and rows.n_rows >= _FEWEST_ROWS_FOR_RATES:
             return base_biases(machine.layout, column_means(machine.backend, rows, np.arange(rows.n_rows)))
         return base_biases(machine.layout, None)
@@ -190,7 +186,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         digest = hashlib.sha256(repr((method, n_temperatures, n_runs, seed)).encode())
         for array in machine.layout.parameters + bases:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         estimate = self._log_z.get(digest.digest())
         if estimate is None:
             estimate = log_partition(machine, bases, method, n_temperatures, n_runs, seed)

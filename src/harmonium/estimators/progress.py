@@ -32,9 +32,7 @@ class ProgressBar:
             return
         run = self._trainer.run
         if run.records:
-            self._bar.set_postfix_str(
-                "epoch {epoch}, error {error:,.0f}".format(**run.records[-1]), refresh=False
-            )
+            self._bar.set_postfix_str("epoch {epoch}, error {error:,.0f}".format(**run.records[-1]), refresh=False)
         if run.is_finished:
             self._bar.total = run.n_steps
         self._bar.update(run.n_steps - self._bar.n)

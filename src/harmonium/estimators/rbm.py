@@ -26,7 +26,7 @@ class RBM(TrainableModel):
         hidden: "binary".
         recipe: "hinton2006" makes every "auto" mean what it does in that paper; see `RBM.hinton2006`.
         method: "pcd", persistent contrastive divergence (Tieleman 2008), or "cd" (Hinton 2002).
-        n_gibbs_steps: Sweeps of the chains per update: the k of CD-k.
+        n_gibbs_steps: Sweeps of the chains per update: the k of CD-k. It is 1 if you give `method` or `n_epochs`.
         n_chains: Persistent chains. By default `batch_size`.
         n_epochs: Passes over the rows. By default training stops by itself.
         batch_size: Rows per update, by default 100.
@@ -122,10 +122,7 @@ class RBM(TrainableModel):
         n_visible, n_hidden = weights.shape
         biases = [
             check_parameter(name, np.atleast_1d(np.squeeze(bias)), (size,)).copy()
-            for name, bias, size in [
-                ("visible_bias", visible_bias, n_visible),
-                ("hidden_bias", hidden_bias, n_hidden),
-            ]
+            for name, bias, size in [("visible_bias", visible_bias, n_visible), ("hidden_bias", hidden_bias, n_hidden)]
         ]
         model = cls(**{"n_hidden": n_hidden, **settings})
         model._set_machine(Machine.restricted(weights, *biases))
@@ -153,9 +150,7 @@ class RBM(TrainableModel):
     def _machine(self) -> Machine:
         weights = check_parameter("weights_", self.weights_)
         if len(weights) != self.n_features_in_:
-            raise ValueError(
-                f"weights_ must have {self.n_features_in_} rows, one per column, not {len(weights)}."
-            )
+            raise ValueError(f"weights_ must have {self.n_features_in_} rows, one per column, not {len(weights)}.")
         return Machine.restricted(
             weights,
             check_parameter("visible_bias_", self.visible_bias_, weights.shape[:1]),
@@ -173,9 +168,7 @@ class RBM(TrainableModel):
         check_choice("hidden", self.hidden, ("binary",))
         if is_auto(self.n_hidden):
             return
-        if check_count("n_hidden", self.n_hidden) != (
-            len(self.hidden_bias_) if is_continued else self.n_hidden
-        ):
+        if check_count("n_hidden", self.n_hidden) != (len(self.hidden_bias_) if is_continued else self.n_hidden):
             raise ValueError(
                 f"n_hidden={self.n_hidden}, but the model's parameters have {len(self.hidden_bias_)} hidden units. "
                 "Keep that number, or fit afresh with warm_start=False."
@@ -183,22 +176,18 @@ class RBM(TrainableModel):
 
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         (n_hidden,) = self._structure()
-        noise = generator.standard_normal((len(smoothed_rates), n_hidden), np.float32)
+        shape = len(smoothed_rates), n_hidden
         if self.recipe == "hinton2006":
-            return Machine.restricted(0.1 * noise, np.zeros(len(noise)), np.zeros(n_hidden))
-        return Machine.restricted(0.01 * noise, Binary.field_for_mean(np, smoothed_rates), np.zeros(n_hidden))
+            weights = 0.1 * generator.standard_normal(shape, np.float32)
+            return Machine.restricted(weights, np.zeros(shape[0]), np.zeros(n_hidden))
+        rates = smoothed_rates, np.full(n_hidden, defaults.first_hidden_rate(n_hidden))
+        weights = 0.04 * (generator.random(shape, np.float32) - 0.5)
+        return Machine.restricted(weights, *(Binary.field_for_mean(np, rate) for rate in rates))
 
     def _document(self) -> dict[str, Any]:
         visible_bias, hidden_bias, weights = self._machine().parameters
-        return {
-            **super()._document(),
-            "weights": weights,
-            "visible_bias": visible_bias,
-            "hidden_bias": hidden_bias,
-        }
+        return {**super()._document(), "weights": weights, "visible_bias": visible_bias, "hidden_bias": hidden_bias}
 
     def _restore(self, document: dict[str, Any]) -> Self:
-        self._set_machine(
-            Machine.restricted(document["weights"], document["visible_bias"], document["hidden_bias"])
-        )
+        self._set_machine(Machine.restricted(document["weights"], document["visible_bias"], document["hidden_bias"]))
         return super()._restore(document)

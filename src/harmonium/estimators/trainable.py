@@ -63,19 +63,19 @@ class TrainableModel(GenerativeModel):
         except BaseException as error:
             has_learned = getattr(self, "_training", None) not in (None, before.get("_training"))
             if not (isinstance(error, KeyboardInterrupt) and has_learned):
-                vars(self).clear()
-                vars(self).update(before)
+                self.__dict__.clear()
+                self.__dict__.update(before)
             raise
         return self
 
     def _fit(self, X: Any, sample_weight: Any, streaming: bool) -> None:
-        fixed = defaults.check_settings(vars(self))
+        fixed = defaults.check_settings(self.__dict__)
         is_continued = (streaming or self.warm_start) and hasattr(self, "history_")
         self._check_structure(is_continued)
         rows, scale = self._rows(X, reset=not is_continued)
         pool = Pool.of(rows, check_row_weights(sample_weight, rows.n_rows))
         n_held_out = 0 if streaming else defaults.held_out_count(self.recipe, fixed, len(pool))
-        plan = defaults.choose_plan(self.recipe, fixed, len(pool) - n_held_out, streaming=streaming)
+        plan = defaults.choose_plan(self.recipe, fixed, len(pool) - n_held_out, rows.n_columns, streaming=streaming)
 
         checkpoint = None if streaming else self._open_checkpoint(rows, pool, plan, n_held_out, is_continued)
         if checkpoint and (saved := checkpoint.read()):
@@ -91,9 +91,7 @@ class TrainableModel(GenerativeModel):
                 self._forget_training()
             machine, state = self._starting_point(rows, pool, is_continued)
 
-        trainer = Trainer(
-            self._backend(), machine, rows, *pool.split(n_held_out, state.seed), plan, state, run
-        )
+        trainer = Trainer(self._backend(), machine, rows, *pool.split(n_held_out, state.seed), plan, state, run)
         self._train(trainer, checkpoint)
 
     def _forget_training(self) -> None:
@@ -104,9 +102,7 @@ class TrainableModel(GenerativeModel):
         subset = pool.spread(min(len(pool), _ROWS_FOR_BASE_RATES))
         rates = column_means(self._backend(), rows, subset)
         share = len(pool) / (len(pool) + state.n_rows_seen)
-        self.base_rates_ = (
-            rates if self.base_rates_ is None else (1 - share) * self.base_rates_ + share * rates
-        )
+        self.base_rates_ = rates if self.base_rates_ is None else (1 - share) * self.base_rates_ + share * rates
         state = replace(state, n_rows_seen=state.n_rows_seen + len(pool))
         if is_continued:
             return self._machine(), state
@@ -121,9 +117,7 @@ class TrainableModel(GenerativeModel):
         seed = int(self.random_state) if isinstance(self.random_state, int | np.integer) else None
         settings = plan, n_held_out, seed, self._structure()
         data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
-        return Checkpoint(
-            self.checkpoint, settings, data + (self._machine().parameters if is_continued else [])
-        )
+        return Checkpoint(self.checkpoint, settings, data + (self._machine().parameters if is_continued else []))
 
     def _train(self, trainer: Trainer, checkpoint: Checkpoint | None) -> None:
         earlier = self.history_
@@ -151,11 +145,7 @@ class TrainableModel(GenerativeModel):
         adopt()
 
     def _document(self) -> dict[str, Any]:
-        return {
-            **super()._document(),
-            "history": self.history_,
-            "training": self._training and vars(self._training),
-        }
+        return {**super()._document(), "history": self.history_, "training": self._training and vars(self._training)}
 
     def _restore(self, document: dict[str, Any]) -> Self:
         self.history_ = document["history"]

@@ -11,9 +11,7 @@ def momentum_step(xp: Any, gradient: Any, velocity: Any, rate: Any, momentum: An
     return _without_dust(xp, momentum * velocity + rate * gradient)
 
 
-def adam_step(
-    xp: Any, gradient: Any, mean: Any, square: Any, rate: Any, momentum: Any
-) -> tuple[Any, Any, Any]:
+def adam_step(xp: Any, gradient: Any, mean: Any, square: Any, rate: Any, momentum: Any) -> tuple[Any, Any, Any]:
     """The change and the new running moments (Kingma & Ba 2015). `rate` comes from `adam_rate`."""
     mean = _without_dust(xp, gradient + momentum * (mean - gradient))
     square = ADAM_MEMORY * square + (1 - ADAM_MEMORY) * (gradient * gradient + ADAM_FLOOR**2)

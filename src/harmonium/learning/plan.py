@@ -25,9 +25,11 @@ class Plan:
     samples_visible: bool = True  # Otherwise data stay grey and reconstructions are probabilities.
 
     @property
-    def n_moments(self) -> int:
-        """Running sums that the optimiser keeps for each parameter."""
-        return 2 if self.optimizer == "adam" else int(self.momentum > 0)
+    def moment_names(self) -> set[str]:
+        """The running sums that the optimiser keeps for each parameter."""
+        if self.optimizer == "adam":
+            return {"mean", "square"} if self.momentum else {"square"}
+        return {"velocity"} if self.momentum else set()
 
     def schedule(
         self, share_done: np.ndarray, epochs: np.ndarray, n_updates: np.ndarray

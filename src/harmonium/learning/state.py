@@ -11,7 +11,7 @@ class TrainingState:
     n_epochs: int = 0
     n_updates: int = 0
     n_rows_seen: int = 0  # Behind the base rates.
-    moments: list[list[np.ndarray]] = field(default_factory=list)  # For each parameter.
+    moments: list[dict[str, np.ndarray]] = field(default_factory=list)  # For each parameter.
     moments_since: int = 0  # The update at which they were zero.
     offsets: list[np.ndarray] = field(default_factory=list)  # For each layer, under centring.
     chains: list[np.ndarray] = field(default_factory=list)  # For each layer, under persistent CD.
@@ -27,6 +27,7 @@ class RunState:
     # The squared error so far in the present epoch, and the rows it was measured on.
     error: float = 0.0
     n_measured: int = 0
-    best_score: float | None = None
-    best_epoch: int = 0
+    # The best validation so far: each held-out row's score, the parameters, and clearly worse ones since.
+    best_scores: np.ndarray | None = None
     best_parameters: list[np.ndarray] = field(default_factory=list)
+    n_worse: int = 0

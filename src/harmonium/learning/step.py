@@ -12,15 +12,13 @@ from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.population import Population
 
 _OFFSET_SLIDE = 0.01
-_ERROR_PERIOD = 32
+_ERROR_PERIOD = 64
 _MOST_SCHEDULED_ROWS = 2**18
 _UPDATES, _FIRST_CHAINS = 20, 21  # Separate streams of one seed.
 
 
 class Step:
-    def __init__(
-        self, machine: DeviceMachine, rows: Rows, epochs: Epochs, plan: Plan, state: TrainingState
-    ) -> None:
+    def __init__(self, machine: DeviceMachine, rows: Rows, epochs: Epochs, plan: Plan, state: TrainingState) -> None:
         self.machine, self.plan, backend = machine, plan, machine.backend
         self.program = backend.program([state.seed, _UPDATES])
 
@@ -59,17 +57,17 @@ class Step:
     def saved_in(self, state: TrainingState) -> TrainingState:
         return replace(
             state,
-            moments=[[moment.numpy() for moment in moments] for moments in self._moments],
+            moments=[{name: x.numpy() for name, x in moments.items()} for moments in self._moments],
             offsets=[offset.numpy() for offset in self._offsets],
             chains=[draws.numpy() for draws in self._chains.draws] if self.plan.method == "pcd" else [],
         )
 
     def _restore_optimizer(self, state: TrainingState) -> None:
-        backend, parameters = self.machine.backend, self.machine.parameters
-        if state.moments and len(state.moments[0]) == self.plan.n_moments:
-            self._moments = [[backend.parameter(moment) for moment in moments] for moments in state.moments]
+        backend, names = self.machine.backend, self.plan.moment_names
+        if state.moments and set(state.moments[0]) == names:
+            self._moments = [{name: backend.parameter(x) for name, x in moments.items()} for moments in state.moments]
         else:
-            self._moments = [[backend.zeros(p.shape) for _ in range(self.plan.n_moments)] for p in parameters]
+            self._moments = [{name: backend.zeros(p.shape) for name in sorted(names)} for p in self.machine.parameters]
             state.moments_since = state.n_updates
         offsets = state.offsets or [x.units.mean(np, x.bias) for x in self.machine.layout.layers]
         self._offsets = [backend.parameter(offset) for offset in offsets if self.plan.centering]
@@ -79,9 +77,7 @@ class Step:
             for draws, saved in zip(self._chains.draws, state.chains, strict=True):
                 draws.assign(saved)
             return
-        start = Population(
-            self.machine.backend.program([state.seed, _FIRST_CHAINS]), self.machine, self.plan.n_chains
-        )
+        start = Population(self.machine.backend.program([state.seed, _FIRST_CHAINS]), self.machine, self.plan.n_chains)
         start.program.read(start.draws[VISIBLE], rows, epochs.pool.spread(self.plan.n_chains)[None])
         start.sweep(self.machine.layout.hidden)
         start.program.run(0, 1)
@@ -91,9 +87,7 @@ class Step:
         data = Population(self.program, self.machine, batch_size, self._sizes)
         if rows.is_grey and not self.plan.samples_visible:
             n_visible = self.machine.sizes[VISIBLE]
-            data.current[VISIBLE] = self.machine.backend.real_states(
-                batch_size, n_visible, self._sizes, data=True
-            )
+            data.current[VISIBLE] = self.machine.backend.real_states(batch_size, n_visible, self._sizes, data=True)
         self.program.read(data.current[VISIBLE], rows, self._batches, redraw=True)
         data.sweep(self.machine.layout.hidden, means=True, draw=self.plan.method == "cd")
         return data
@@ -121,16 +115,10 @@ class Step:
             for values, moments in zip(machine.parameters, self._moments, strict=True)
         ]
         # Hidden units enter the moments by their means, which vary less than draws.
+        positive, negative = ([phase.current[VISIBLE], *phase.values[VISIBLE + 1 :]] for phase in (data, self._chains))
         layers = [
-            LayerMoments(
-                ascents[layer],
-                *(
-                    phase.current[layer] if layer == VISIBLE else phase.values[layer]
-                    for phase in (data, self._chains)
-                ),
-                self._offsets[layer] if self._offsets else None,
-            )
-            for layer in range(len(machine.sizes))
+            LayerMoments(ascents[k], positive[k], negative[k], self._offsets[k] if self._offsets else None)
+            for k in range(len(machine.sizes))
         ]
         couplings = [
             (coupling.below, coupling.above, ascent, downward)

@@ -16,7 +16,7 @@ from harmonium.model.machine import DeviceMachine, Machine
 # A field of 20 already saturates a unit.
 _LARGEST_PARAMETER = 1e4
 _VALIDATIONS = 40
-_PATIENCE = 10  # Validations without a new best.
+_PATIENCE = 10  # Validations in a row that are clearly worse than the best.
 
 
 class Trainer:
@@ -33,26 +33,18 @@ class Trainer:
         state: TrainingState,
         run: RunState,
     ) -> None:
-        self.machine, self.rows, self.held_out, self.plan = (
-            DeviceMachine(backend, machine),
-            rows,
-            held_out,
-            plan,
-        )
+        self.machine, self.rows, self.held_out, self.plan = (DeviceMachine(backend, machine), rows, held_out, plan)
         self.state, self.run = replace(state), run
         self.epochs = Epochs(pool, plan.batch_size, state.seed)
         self.n_steps = plan.n_epochs * self.epochs.n_steps
         self._step = Step(self.machine, rows, self.epochs, plan, self.state)
-        self._steps_between_validations = -(-plan.n_epochs // _VALIDATIONS) * self.epochs.n_steps
+        self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
 
     def advance(self) -> None:
         """Train for about a tenth of a second."""
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps
-        count = min(self._step.window, self._step.program.steps_per_slice, self.n_steps - run.n_steps)
-        if len(self.held_out):
-            count = min(
-                count, self._steps_between_validations - run.n_steps % self._steps_between_validations
-            )
+        stop = int(self._stops[np.searchsorted(self._stops, run.n_steps, side="right")])
+        count = min(self._step.window, self._step.program.steps_per_slice, stop - run.n_steps)
 
         steps = run.n_steps + np.arange(count)
         epochs = state.n_epochs + steps // per_epoch - run.n_steps // per_epoch
@@ -65,20 +57,16 @@ class Trainer:
 
         state.n_updates += count
         for error, n_rows in zip(errors.tolist(), n_measured.tolist(), strict=True):
-            run.n_steps, run.error, run.n_measured = (
-                run.n_steps + 1,
-                run.error + error,
-                run.n_measured + n_rows,
-            )
+            run.n_steps, run.error, run.n_measured = (run.n_steps + 1, run.error + error, run.n_measured + n_rows)
             if run.n_steps % per_epoch == 0:
                 self._close_epoch()
         run.is_finished = run.n_steps == self.n_steps
-        if len(self.held_out) and (run.is_finished or run.n_steps % self._steps_between_validations == 0):
+        if len(self.held_out) and run.n_steps == stop:
             self._validate()
 
     def snapshot(self) -> tuple[Machine, TrainingState]:
         parameters = [parameter.numpy() for parameter in self.machine.parameters]
-        if self.run.is_finished and self.run.best_parameters:
+        if self.run.is_finished and self.run.n_worse:
             parameters = self.run.best_parameters
         return self.machine.layout.with_parameters(parameters), self._step.saved_in(self.state)
 
@@ -91,23 +79,30 @@ class Trainer:
         run.error, run.n_measured = 0.0, 0
 
     def _validate(self) -> None:
-        run, epoch = self.run, len(self.run.records)
-        score = float(pseudo_likelihood(self.machine, self.rows, self.held_out).mean())
-        run.records[-1]["validation_pseudo_likelihood"] = score
+        run, scores = self.run, pseudo_likelihood(self.machine, self.rows, self.held_out)
+        run.records[-1]["validation_pseudo_likelihood"] = float(scores.mean())
         if not self.plan.stops_early:
             return
-        if run.best_score is None or score > run.best_score:
-            run.best_score, run.best_epoch = score, epoch
+        if run.best_scores is None or scores.mean() > run.best_scores.mean():
+            run.best_scores = scores
             run.best_parameters = [parameter.numpy() for parameter in self.machine.parameters]
-        elif (epoch - run.best_epoch) * self.epochs.n_steps >= _PATIENCE * self._steps_between_validations:
-            run.is_finished = True
+        # A small held-out set favours some epochs by chance, and later ones, at a lower rate, are less noisy.
+        losses = run.best_scores - scores
+        is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
+        run.n_worse = run.n_worse + 1 if is_worse else 0
+        run.is_finished |= run.n_worse >= _PATIENCE
 
     def check_divergence(self) -> None:
-        if not all(
-            parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self.machine.parameters
-        ):
+        if not all(parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self.machine.parameters):
             raise DivergenceError(
                 f"Training diverged: a parameter grew past {_LARGEST_PARAMETER:,.0f}. Lower learning_rate "
                 f"(now {self.plan.learning_rate:g}), momentum ({self.plan.momentum:g}) "
                 f"or weight_decay ({self.plan.weight_decay:g})."
             )
+
+
+def _validation_epochs(n_epochs: int) -> np.ndarray:
+    """Evenly spaced, with more at the start, where a small table can overfit within a few epochs."""
+    even = np.ceil(np.linspace(0, n_epochs, _VALIDATIONS + 1)[1:])
+    early = np.round(1.5 ** np.arange(np.log(even[0]) / np.log(1.5)))
+    return np.union1d(early, even).astype(np.int64)

@@ -25,9 +25,7 @@ def annealed_log_partition(
 ) -> Estimate:
     layers = machine.layout.layers
     base_biases = [bias.astype(np.float32).astype(np.float64) for bias in base_biases]
-    log_z_base = sum(
-        x.units.log_normaliser(np, bias).sum() for x, bias in zip(layers, base_biases, strict=True)
-    )
+    log_z_base = sum(x.units.log_normaliser(np, bias).sum() for x, bias in zip(layers, base_biases, strict=True))
     betas = temperatures(n_temperatures).astype(np.float32)
     return _summarise(log_z_base + _log_weights(machine, base_biases, betas, n_runs, seed))
 
@@ -66,6 +64,4 @@ def _summarise(log_weights: np.ndarray) -> Estimate:
     n_effective = weights.sum() ** 2 / np.sum(weights**2)
     reliable = bool(n_effective >= _FEWEST_EFFECTIVE_RUNS)
     note = f"{n_effective:.1f} of {len(weights)} runs carry the weight: raise n_temperatures or n_runs"
-    return Estimate(
-        value, value - margin, value + margin, "ais", reliable=reliable, note="" if reliable else note
-    )
+    return Estimate(value, value - margin, value + margin, "ais", reliable=reliable, note="" if reliable else note)

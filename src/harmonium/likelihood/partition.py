@@ -23,9 +23,7 @@ def log_partition(
 ) -> Estimate:
     work = n_terms(machine.layout)
     if method == "ais" or (method == "auto" and work > _MOST_TERMS_UNASKED):
-        return annealed_log_partition(
-            machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed
-        )
+        return annealed_log_partition(machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed)
     if work > _MOST_TERMS:
         raise ValueError(
             f"The model is too large for method='exact': its smaller layer has 2^{min(machine.sizes)} states. "

@@ -31,12 +31,8 @@ class Pass(Population):
         super().__init__(machine.backend.program(), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step
         if not binarise:
-            self.current[layer] = machine.backend.real_states(
-                per_step, machine.sizes[layer], sizes, data=True
-            )
-        self.program.read(
-            self.current[layer], rows, np.resize(order.astype(np.int64), (len(sizes), per_step))
-        )
+            self.current[layer] = machine.backend.real_states(per_step, machine.sizes[layer], sizes, data=True)
+        self.program.read(self.current[layer], rows, np.resize(order.astype(np.int64), (len(sizes), per_step)))
 
     def run(self) -> None:
         self.program.run(0, self.n_steps)

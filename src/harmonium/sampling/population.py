@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,30 +43,21 @@ class Population:
 
     def compute_field(self, layer: int) -> States:
         inputs = [(self.current[source], weights) for source, weights in self.machine.inputs(layer)]
-        self.program.field(
-            self.values[layer], self.machine.biases[layer], inputs, follow_flips=self.fixed_parameters
-        )
+        self.program.field(self.values[layer], self.machine.biases[layer], inputs, follow_flips=self.fixed_parameters)
         return self.values[layer]
 
     def activate(
         self, layer: int, *, draw: bool = True, means: bool = False, tempering: Tempering | None = None
     ) -> None:
         """Turn the layer's field into draws, means or both."""
-        tempered = {"betas": tempering.betas, "base": tempering.bases[layer]} if tempering else {}
-        self.program.activate(
-            self.values[layer], means=means, draws=self.draws[layer] if draw else None, **tempered
-        )
+        tempered: dict[str, Any] = {"betas": tempering.betas, "base": tempering.bases[layer]} if tempering else {}
+        self.program.activate(self.values[layer], means=means, draws=self.draws[layer] if draw else None, **tempered)
         if draw and layer in self.clamps:
             self.program.clamp(self.draws[layer], *self.clamps[layer])
         self.current[layer] = self.draws[layer] if draw else self.values[layer]
 
     def sweep(
-        self,
-        layers: Iterable[int],
-        *,
-        draw: bool = True,
-        means: bool = False,
-        tempering: Tempering | None = None,
+        self, layers: Iterable[int], *, draw: bool = True, means: bool = False, tempering: Tempering | None = None
     ) -> None:
         """Update the layers in turn, each given its neighbours."""
         for layer in layers:

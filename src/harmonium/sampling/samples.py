@@ -34,9 +34,8 @@ def draw_samples(
     start = backend.program([seed, 1])
     draw_from_base(start, chains, bases[VISIBLE])
     if given is not None:
-        free, known = chains.clamps[VISIBLE] = tuple(
-            backend.binary_states(n_chains, n_visible) for _ in range(2)
-        )
+        free, known = (backend.binary_states(n_chains, n_visible) for _ in range(2))
+        chains.clamps[VISIBLE] = free, known
         start.clamp(chains.draws[VISIBLE], free, known)
     chains.sweep([*machine.layout.hidden, VISIBLE], tempering=Tempering(betas.astype(np.float32), bases))
 
@@ -54,6 +53,4 @@ def draw_samples(
 
 def draw_from_base(program: Program, chains: Population, base: Tiled) -> None:
     """Record a draw of the visible layer at β = 0."""
-    program.activate(
-        chains.values[VISIBLE], draws=chains.draws[VISIBLE], betas=np.zeros(1, np.float32), base=base
-    )
+    program.activate(chains.values[VISIBLE], draws=chains.draws[VISIBLE], betas=np.zeros(1, np.float32), base=base)

@@ -34,13 +34,9 @@ def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[np.ndarra
     found = [k for k, names in _NAMES.items() if set(names) <= set(variables) and layer in (None, k)]
     if not found:
         wanted = ", ".join(_names(1 if layer is None else layer))
-        raise ModelFileError(
-            f"{path} holds no RBM. Give a file with the variables {wanted}, or an upper layer's."
-        )
+        raise ModelFileError(f"{path} holds no RBM. Give a file with the variables {wanted}, or an upper layer's.")
     if len(found) > 1:
-        raise ModelFileError(
-            f"{path} holds the layers {found}. Choose one with RBM.from_mat(path, layer=...)."
-        )
+        raise ModelFileError(f"{path} holds the layers {found}. Choose one with RBM.from_mat(path, layer=...).")
     if found[0] == _CODE_LAYER and layer is None:
         raise ModelFileError(
             f"{path} holds the autoencoder's code layer, whose hidden units are linear, not binary. "
@@ -51,11 +47,7 @@ def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[np.ndarra
 
 
 def write_rbm(
-    path: str | os.PathLike[str],
-    layer: int,
-    weights: np.ndarray,
-    visible_bias: np.ndarray,
-    hidden_bias: np.ndarray,
+    path: str | os.PathLike[str], layer: int, weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray
 ) -> None:
     arrays = [np.atleast_2d(array).astype(np.float64) for array in (weights, visible_bias, hidden_bias)]
     variables = dict(zip(_names(layer), arrays, strict=True))

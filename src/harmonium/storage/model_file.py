@@ -90,5 +90,5 @@ def _digest(text: str, tensors: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype.name} {list(tensor.shape)}".encode())
-        digest.update(tensor)
+        digest.update(tensor.data)
     return digest.hexdigest()

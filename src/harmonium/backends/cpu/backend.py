@@ -56,9 +56,7 @@ class CpuBackend:
         return States.zeros(BINARY, n_rows, n_units, sizes)
 
     @staticmethod
-    def real_states(
-        n_rows: int, n_units: int, sizes: np.ndarray | None = None, *, data: bool = False
-    ) -> States:
+    def real_states(n_rows: int, n_units: int, sizes: np.ndarray | None = None, *, data: bool = False) -> States:
         """States for fields and means, or for `data`, whose zeros are worth skipping."""
         return States.zeros(SPARSE if data else DENSE, n_rows, n_units, sizes)
 
@@ -68,7 +66,8 @@ class CpuBackend:
         return Tally(n_slots, n_units)
 
     @staticmethod
-    def ascent(values: Tiled, moments: list[Tiled], rates: np.ndarray, momenta: np.ndarray) -> Ascent:
-        """A parameter under Adam (two moments), momentum (one) or plain ascent (none), with its schedules."""
-        means, squares = [*(moment.tiles for moment in moments), NO_TILES, NO_TILES][:2]
-        return Ascent(values.tiles, means, squares, rates, momenta)
+    def ascent(values: Tiled, moments: dict[str, Tiled], rates: np.ndarray, momenta: np.ndarray) -> Ascent:
+        """A parameter with its schedules, under Adam if `moments` has a "square"."""
+        tiles = {name: moment.tiles for name, moment in moments.items()}
+        means = tiles.get("mean", tiles.get("velocity", NO_TILES))
+        return Ascent(values.tiles, means, tiles.get("square", NO_TILES), rates, momenta)

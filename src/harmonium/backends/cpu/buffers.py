@@ -56,10 +56,7 @@ class Tiled:
     def _pieces(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         matrix = np.atleast_2d(values)
         pieces = [matrix[:, first : first + WIDTH] for first in range(0, self.shape[-1], WIDTH)]
-        return [
-            (tile[: len(piece), : piece.shape[1]], piece)
-            for tile, piece in zip(self.tiles, pieces, strict=True)
-        ]
+        return [(tile[: len(piece), : piece.shape[1]], piece) for tile, piece in zip(self.tiles, pieces, strict=True)]
 
 
 class States(NamedTuple):
@@ -77,9 +74,7 @@ class States(NamedTuple):
         n_blocks = n_groups(n_units, WIDTH)
         bits = aligned_zeros((n_blocks, 0 if kind == DENSE else padded(n_rows, WIDTH)), np.uint64)
         values = aligned_zeros((n_blocks, 0 if kind == BINARY else padded(n_rows, ROW_GROUP), WIDTH))
-        return cls(
-            kind, n_rows, n_units, np.array([n_rows], np.int64) if sizes is None else sizes, bits, values
-        )
+        return cls(kind, n_rows, n_units, np.array([n_rows], np.int64) if sizes is None else sizes, bits, values)
 
     def numpy(self) -> np.ndarray:
         """The states of a binary layer, as bytes of shape (rows, units)."""

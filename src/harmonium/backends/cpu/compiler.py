@@ -42,9 +42,7 @@ Thread: TypeAlias = np.intp | int  # Whatever is passed, the kernel sees the num
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 routine: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inline: Callable[[Any], Any] = njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
-)
+inline: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 _KERNELS: list["Kernel"] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
@@ -95,7 +93,8 @@ class _Slot:
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
-        self.dtype, self.ndim = annotation.__metadata__ if get_origin(annotation) is Annotated else (None, 0)
+        array: Any = annotation.__metadata__ if get_origin(annotation) is Annotated else (None, 0)
+        self.dtype, self.ndim = array
         self.fields = [_Slot(annotation.__annotations__[name]) for name in getattr(annotation, "_fields", ())]
         if self.dtype:
             self.kind = types.Array(getattr(types, self.dtype.__name__), self.ndim, "C")
@@ -152,9 +151,7 @@ def _entry(words: Any, step: int, task: int, thread: int) -> None:
 
 @functools.cache
 def _announce() -> None:
-    print(
-        "harmonium: compiling kernels for this processor, once per installation", file=sys.stderr, flush=True
-    )
+    print("harmonium: compiling kernels for this processor, once per installation", file=sys.stderr, flush=True)
 
 
 @functools.cache

@@ -95,9 +95,7 @@ at_most = lanewise(lambda xp, x, y: x <= y, types.uint64)
 nonzero = lanewise(lambda xp, x: xp.abs(x) > 0.0, types.uint64)
 total = lanewise(lambda xp, x: x.fold(operator.add), types.float32)
 largest = lanewise(lambda xp, x: x.fold(xp.maximum), types.float32)
-precise_dot = lanewise(
-    lambda xp, x, y: (x.cast("fpext", F64) * y.cast("fpext", F64)).fold(operator.add), types.float64
-)
+precise_dot = lanewise(lambda xp, x, y: (x.cast("fpext", F64) * y.cast("fpext", F64)).fold(operator.add), types.float64)
 
 
 def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], width: int) -> Any:
@@ -146,10 +144,7 @@ def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_r
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def rows(kind: Any, array: Any, row: Any, lane: Any) -> list[Any]:
-            return [
-                pointer_to(context, builder, kind, array, [builder.add(row, I64(k)), lane], 16)
-                for k in range(16)
-            ]
+            return [pointer_to(context, builder, kind, array, [builder.add(row, I64(k)), lane], 16) for k in range(16)]
 
         halves = [[half + k // 2 + 16 * (k % 2) for k in range(16)] for half in (0, 8)]
         square = [Vector(builder, builder.load(at, align=4)) for at in rows(source, *args[:3])]

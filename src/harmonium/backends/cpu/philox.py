@@ -29,7 +29,10 @@ def _philox(counter: list[Vector], key: list[Vector]) -> list[Vector]:
 
 @intrinsic
 def uniform(_: Any, key: Any, step: Any, row: Any, block: Any) -> Any:
-    """64 numbers in (0, 1]. Lanes 2i, 2i + 1, 32 + 2i and 33 + 2i are the words of counter (16 block + i, row, step)."""
+    """64 numbers in (0, 1].
+
+    The words of counter (16 · block + i, row, step) fill lanes 2i, 2i + 1, 32 + 2i and 33 + 2i.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         key, step, row, block = (Vector.repeat(builder, value, _COUNTERS) for value in args)

@@ -124,14 +124,7 @@ class Program:
         base_tiles = (base or Tiled((fields.n_units,))).tiles
         key = self._next_key() if draws else 0
         self._by_tiles(
-            activation.activate,
-            fields,
-            90 if draws else 40,
-            betas,
-            base_tiles,
-            means,
-            draws or NO_STATES,
-            key,
+            activation.activate, fields, 90 if draws else 40, betas, base_tiles, means, draws or NO_STATES, key
         )
 
     def clamp(self, draws: States, free: States, given: States) -> None:
@@ -139,26 +132,17 @@ class Program:
         self._by_blocks(activation.clamp, draws, 1, draws, free, given)
 
     def add_log_normalisers(
-        self,
-        tally: Tally,
-        fields: States,
-        sign: float = 1.0,
-        betas: np.ndarray = _ONE,
-        base: Tiled | None = None,
+        self, tally: Tally, fields: States, sign: float = 1.0, betas: np.ndarray = _ONE, base: Tiled | None = None
     ) -> None:
         """Add sign · Σ log-normaliser(β · field + (1 − β) · base) over each row's units."""
         base_tiles = (base or Tiled((fields.n_units,))).tiles
         self._by_tiles(tallies.add_log_normalisers, fields, 50, betas, base_tiles, sign, tally.parts)
 
-    def add_linear_terms(
-        self, tally: Tally, states: States, vector: Tiled, scales: np.ndarray = _ONE
-    ) -> None:
+    def add_linear_terms(self, tally: Tally, states: States, vector: Tiled, scales: np.ndarray = _ONE) -> None:
         """Add scale · states · vector for each row."""
         self._by_tiles(tallies.add_linear_terms, states, 10, vector.tiles, scales, tally.parts)
 
-    def add_pseudo_likelihood(
-        self, tally: Tally, states: States, bias: Tiled, fields: States, weights: Tiled
-    ) -> None:
+    def add_pseudo_likelihood(self, tally: Tally, states: States, bias: Tiled, fields: States, weights: Tiled) -> None:
         """Add Σ log p(unit | its layer's other units), with the neighbour that has `fields` summed out."""
         cycles = states.n_rows * states.n_units * len(fields.values) * 60
         arguments = states, bias.tiles, fields, weights.tiles, tally.parts
@@ -184,9 +168,7 @@ class Program:
         gaps = [Tiled((layer.data.n_units,)).tiles for layer in layers]
         offsets = [layer.offset.tiles if layer.offset else NO_TILES for layer in layers]
         for layer, gap, offset in zip(layers, gaps, offsets, strict=True):
-            self._by_blocks(
-                updates.update_bias, layer.data, 8, layer.bias, layer.data, layer.model, gap, offset, slide
-            )
+            self._by_blocks(updates.update_bias, layer.data, 8, layer.bias, layer.data, layer.model, gap, offset, slide)
         for below, above, weights, transposed in couplings:
             lower, upper = layers[below], layers[above]
             sides = [
@@ -198,23 +180,19 @@ class Program:
                 )
                 for this, other in ((below, above), (above, below))
             ]
-            phases = [part for below, above in ((lower.data, upper.data), (lower.model, upper.model)) for part in (self._factor(below, transposed=True), above)]
-            per_weight_row = 60 + sum(
-                s.n_rows * (2 if s.kind == DENSE else 0.7) for s in (lower.data, lower.model)
-            )
+            phases = [
+                part
+                for below, above in ((lower.data, upper.data), (lower.model, upper.model))
+                for part in (self._factor(below, transposed=True), above)
+            ]
+            per_weight_row = 60 + sum(s.n_rows * (2 if s.kind == DENSE else 0.7) for s in (lower.data, lower.model))
             cycles = lower.data.n_units * len(weights.values) * per_weight_row
             n_tasks = len(weights.values) * len(transposed.tiles)
-            self.call(
-                updates.update_weights, n_tasks, cycles, weights, transposed.tiles, *phases, *sides, decay
-            )
+            self.call(updates.update_weights, n_tasks, cycles, weights, transposed.tiles, *phases, *sides, decay)
             for layer, side in zip((lower, upper), sides, strict=True):
                 if layer.offset:
                     self.call(
-                        updates.cancel_drift,
-                        len(side.drift),
-                        side.drift.size / 16,
-                        layer.bias.values,
-                        side.drift,
+                        updates.cancel_drift, len(side.drift), side.drift.size / 16, layer.bias.values, side.drift
                     )
 
     def add_column_sums(self, sums: Tiled, states: States) -> None:
@@ -234,9 +212,7 @@ class Program:
         self.call(kernel, len(states.bits), cycles * len(states.bits) * states.n_rows, *arguments)
 
     def _by_rows(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
-        self.call(
-            kernel, n_groups(states.n_rows, ROW_GROUP), cycles * len(states.bits) * states.n_rows, *arguments
-        )
+        self.call(kernel, n_groups(states.n_rows, ROW_GROUP), cycles * len(states.bits) * states.n_rows, *arguments)
 
     def _by_tiles(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
         # The cut depends on the shape alone, because the route through a product depends on the cut.

@@ -114,7 +114,9 @@ def _claim(counters: Longs2, owner: int, phase: int, share: int) -> int:
 
 
 @Kernel
-def _work(start: int, _task: int, thread: Thread, calls: Longs2, counters: Longs2, stop: int, yield_address: int) -> None:
+def _work(
+    start: int, _task: int, thread: Thread, calls: Longs2, counters: Longs2, stop: int, yield_address: int
+) -> None:
     n_threads = len(counters) - 1  # The last counter is the number of finished tasks.
     phase = due = 0
     for step in range(start, stop):

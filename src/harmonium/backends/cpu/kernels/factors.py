@@ -19,7 +19,18 @@ from harmonium.backends.cpu.buffers import (
     n_groups,
     padded,
 )
-from harmonium.backends.cpu.compiler import Floats1, Floats3, Ints2, Ints3, Longs2, Thread, Words2, Words3, inline, routine
+from harmonium.backends.cpu.compiler import (
+    Floats1,
+    Floats3,
+    Ints2,
+    Ints3,
+    Longs2,
+    Thread,
+    Words2,
+    Words3,
+    inline,
+    routine,
+)
 from harmonium.backends.cpu.lanes import WIDTH, append_set_bits, count_set_bits, transpose_bits
 
 # A field that follows flips is summed afresh this often, before rounding errors add up.

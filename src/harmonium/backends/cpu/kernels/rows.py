@@ -61,7 +61,8 @@ class Source(NamedTuple):
             for dtype in (np.float32, np.float64, np.uint8)
         ]
         parts = (matrix.indptr, matrix.indices, matrix.data) if is_sparse else ((), (), ())
-        compressed: Any = map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32))
+        with np.errstate(over="ignore"):  # The scan reports what became infinite.
+            compressed: Any = [*map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32))]
         return cls(matrix.shape[1], scale, *dense, *compressed)
 
 
@@ -121,11 +122,7 @@ def scan_rows(
             fingerprint += precise_dot(x, load(directions, block))
             low, high, grey = minimum(low, x), maximum(high, x), maximum(grey, minimum(x, splat(1.0) - x))
         fingerprints[row] = fingerprint
-    extremes[task, 0], extremes[task, 1], extremes[task, 2] = (
-        -largest(low * -1.0),
-        largest(high),
-        largest(grey),
-    )
+    extremes[task, 0], extremes[task, 1], extremes[task, 2] = (-largest(low * -1.0), largest(high), largest(grey))
 
 
 @Kernel

@@ -29,14 +29,7 @@ def _first_slot(tally: Doubles2, states: States, step: int) -> int:
 
 @Kernel
 def add_log_normalisers(
-    step: int,
-    task: int,
-    fields: States,
-    chunk: int,
-    betas: Floats1,
-    base: Floats3,
-    sign: float,
-    tally: Doubles2,
+    step: int, task: int, fields: States, chunk: int, betas: Floats1, base: Floats3, sign: float, tally: Doubles2
 ) -> None:
     block, first, last = tile_of(fields, chunk, step, task)
     beta = betas[step % len(betas)]

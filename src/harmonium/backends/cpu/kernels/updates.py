@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import States, lanes_of, rows_at
@@ -29,7 +28,7 @@ _square_tile = stack_array(types.float32, WIDTH, WIDTH)
 
 
 class Ascent(NamedTuple):
-    """A parameter and its optimiser: Adam if `squares` is not empty, else momentum if `means` is not."""
+    """A parameter and its optimiser: Adam if `squares` is not empty. Without momentum, `means` is empty."""
 
     values: Floats3
     means: Floats3
@@ -49,16 +48,14 @@ class Side(NamedTuple):
 
 @inline
 def _ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, momentum: float) -> Any:
+    mean = load(ascent.means, block, row) if len(ascent.means) else splat(0.0)
     if len(ascent.squares):
-        mean, square = load(ascent.means, block, row), load(ascent.squares, block, row)
-        change, mean, square = _adam_step(gradient, mean, square, rate, momentum)
-        store(mean, ascent.means, block, row)
+        change, mean, square = _adam_step(gradient, mean, load(ascent.squares, block, row), rate, momentum)
         store(square, ascent.squares, block, row)
-    elif len(ascent.means):
-        change = _momentum_step(gradient, load(ascent.means, block, row), rate, momentum)
-        store(change, ascent.means, block, row)
     else:
-        change = _momentum_step(gradient, 0.0, rate, 0.0)
+        change = mean = _momentum_step(gradient, mean, rate, momentum)
+    if len(ascent.means):
+        store(mean, ascent.means, block, row)
     store(load(ascent.values, block, row) + change, ascent.values, block, row)
     return change
 
@@ -73,14 +70,7 @@ def _sum_of_rows(states: States, block: int, step: int) -> Any:
 
 @Kernel
 def update_bias(
-    step: int,
-    block: int,
-    bias: Ascent,
-    data: States,
-    model: States,
-    gap: Floats3,
-    offset: Floats3,
-    slide: float,
+    step: int, block: int, bias: Ascent, data: States, model: States, gap: Floats3, offset: Floats3, slide: float
 ) -> None:
     """Also leave the data's mean minus the model's in `gap`, and slide `offset` towards the data's mean."""
     mean = _sum_of_rows(data, block, step) / rows_at(data.sizes, step)
@@ -88,13 +78,13 @@ def update_bias(
     store(gradient, gap, block)
     if len(offset):
         store(load(offset, block) + (mean - load(offset, block)) * slide, offset, block)
-    _ascend(
-        bias, block, 0, gradient, bias.rates[step % len(bias.rates)], bias.momenta[step % len(bias.momenta)]
-    )
+    _ascend(bias, block, 0, gradient, bias.rates[step % len(bias.rates)], bias.momenta[step % len(bias.momenta)])
 
 
 @inline
-def _list_or_multiply(sums: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int) -> bool:
+def _list_or_multiply(
+    sums: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int
+) -> bool:
     """Either make the lists and return True, or put the whole product in `sums`."""
     if prepare(left, step, first, last, depth):
         return True
@@ -155,9 +145,7 @@ def update_weights(
 def _copy_transposed(matrix: Floats3, transposed: Floats3, block: int, band: int) -> None:
     for lane in range(0, min(WIDTH, transposed.shape[1] - block * WIDTH), 16):
         for row in range(0, min(WIDTH, matrix.shape[1] - band * WIDTH), 16):
-            transpose_square(
-                matrix[block], band * WIDTH + row, lane, transposed[band], block * WIDTH + lane, row
-            )
+            transpose_square(matrix[block], band * WIDTH + row, lane, transposed[band], block * WIDTH + lane, row)
 
 
 @Kernel

@@ -1,0 +1,168 @@
+"""The scikit-learn contract, the forms that tables come in, and bad input."""
+
+import doctest
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import harmonium as hm
+from harmonium.estimators import rbm
+
+
+class SquashingRBM(hm.RBM):
+    """Maps any finite value into [0, 1], so that checks which feed such values still test the rest."""
+
+    def _matrix(self, X):
+        matrix = super()._matrix(X).astype(np.float64)
+        values = matrix.data if sparse.issparse(matrix) else matrix
+        np.tanh(np.abs(values), out=values, where=np.isfinite(values))
+        return matrix
+
+
+def failures(model):
+    results = check_estimator(model, on_fail=None, on_skip=None)
+    assert len(results) > 40
+    return {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+
+
+@pytest.mark.filterwarnings("ignore::harmonium.GreyValuesWarning")
+def test_estimator_checks_fail_only_on_values_outside_the_unit_range():
+    for name, error in failures(hm.RBM(3, n_epochs=2)).items():
+        assert "range [0, 1]" in f"{error} {error.__cause__} {error.__context__}", name
+    assert failures(SquashingRBM(3, n_epochs=2)) == {}
+
+
+def test_the_docstring_example_holds():
+    assert doctest.testmod(rbm) == (0, 3)
+
+
+def test_pipeline_and_grid_search(digits):
+    pipeline = make_pipeline(hm.RBM(50, n_epochs=30, random_state=0), LogisticRegression(max_iter=2000))
+    labels = load_digits().target
+    assert pipeline.fit(digits[::2], labels[::2]).score(digits[1::2], labels[1::2]) > 0.85
+    search = GridSearchCV(hm.RBM.hinton2006(n_epochs=20, random_state=0), {"n_hidden": [1, 12]}, cv=2).fit(digits)
+    assert search.best_params_ == {"n_hidden": 12}
+    assert search.best_estimator_.recipe == "hinton2006"
+
+
+@pytest.fixture(scope="module")
+def model(digits):
+    return hm.RBM(70, n_epochs=3, random_state=0).fit(digits)
+
+
+def test_a_rows_features_do_not_depend_on_its_neighbours(model, grey_digits):
+    rows = np.vstack([grey_digits[:5] * (np.arange(64) < 9), grey_digits[:300]])
+    together = model.transform(rows)
+    for row in 0, 4, 304:
+        np.testing.assert_array_equal(model.transform(rows[[row]])[0], together[row])
+
+
+def test_frames_come_back_as_frames(digits):
+    frame = pd.DataFrame(digits[:50, 20:24], columns=list("abcd"), index=range(100, 150))
+    model = hm.RBM(2, n_epochs=1).set_output(transform="pandas").fit(frame)
+    for out in model.reconstruct(frame), model.inverse_transform(model.transform(frame)):
+        assert (list(out.columns), list(out.index)) == (list("abcd"), list(frame.index))
+    assert list(model.transform(frame).columns) == ["rbm0", "rbm1"]
+    for given in [1, np.nan, np.nan, np.nan], pd.Series([1, np.nan, np.nan, np.nan], list("abcd")):
+        assert model.sample(9, given, n_steps=2)["a"].tolist() == [1] * 9
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(frame[list("badc")])
+
+
+def test_pixels_are_scaled_and_come_back_as_pixels(grey_digits):
+    pixels = np.uint8(grey_digits * 255)
+    model, unit_model = (hm.RBM(9, n_epochs=2, random_state=0).fit(x) for x in (pixels, np.float32(pixels) / 255))
+    np.testing.assert_array_equal(model.weights_, unit_model.weights_)
+    assert set(model.sample(20, n_steps=2).ravel()) == {0, 255}
+    np.testing.assert_allclose(model.reconstruct(pixels), 255 * model.reconstruct(pixels / 255), atol=1e-3)
+    with pytest.raises(ValueError, match="Divide pixels by 255"):
+        unit_model.transform(pixels)
+    with pytest.raises(ValueError, match="Divide pixels by 255"):
+        hm.RBM(visible="binary").fit(pixels)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.inf, "an infinity"), (np.nan, "NaN"), (16, "hold 16"), (-1, "hold -1"), (1e300, r"hold 1e\+300")],
+)
+def test_a_bad_value_is_named_with_its_place(model, digits, form, value, message):
+    rows = digits.astype(np.float64)
+    rows[700, 63] = value
+    for call in hm.RBM(2).fit, model.transform, model.score_samples, model.free_energy:
+        with pytest.raises(ValueError, match=f"{message} at row 700, column 63"):
+            call(form(rows))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model, X: model.transform(X[:, :5]), "5 features.*expecting 64"),
+        (lambda model, X: model.partial_fit(X[:, :5]), "5 features.*expecting 64"),
+        (lambda model, X: model.inverse_transform(X), "70 hidden units"),
+        (lambda model, X: model.transform(X[:0]), "empty"),
+        (lambda model, X: hm.RBM().fit(X[:0]), "empty"),
+        (lambda model, X: hm.RBM().fit(np.ma.masked_equal(X, 0)), "NaN"),
+        (lambda model, X: hm.RBM().fit(X, sample_weight=-X[:, 20]), "not negative"),
+        (lambda model, X: model.sample(0), "n_samples"),
+        (lambda model, X: model.sample(3, given=X[:2]), "given has 2 rows"),
+        (lambda model, X: model.sample(3, given=X[0, :9]), "9 features"),
+        (lambda model, X: model.sample(3, given=X[0] * 3), "range"),
+        (lambda model, X: model.log_partition("exact"), "method='ais'"),
+        (
+            lambda model, X: hm.RBM.from_parameters(X, X[0], X[0]),
+            r"visible_bias must have the shape \(1797,\)",
+        ),
+        (lambda model, X: hm.RBM.from_parameters([[np.nan]], [0], [0]), "finite"),
+    ],
+)
+def test_bad_calls_name_their_cause(model, digits, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(model, digits)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"n_hidden": 0},
+        {"n_hidden": 2.5},
+        {"n_hidden": 10**23},
+        {"n_epochs": -1},
+        {"batch_size": "large"},
+        {"learning_rate": np.nan},
+        {"momentum": 1},
+        {"method": "gibbs"},
+        {"visible": "complex"},
+        {"recipe": "hinton"},
+        {"validation_fraction": 1},
+        {"random_state": -1},
+        {"n_threads": 0},
+        {"device": "abacus"},
+    ],
+)
+def test_a_bad_setting_is_named_and_leaves_the_model_unfitted(digits, setting):
+    model = hm.RBM(**setting)
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        model.fit(digits)
+    with pytest.raises(NotFittedError):
+        model.transform(digits)
+
+
+def test_a_model_too_large_for_memory_is_refused_at_once(digits):
+    with pytest.raises(MemoryError, match="Unable to allocate"):
+        hm.RBM(10**9).fit(np.tile(digits[:10], 100))
+
+
+def test_parameters_replaced_by_hand_are_checked(digits):
+    model = hm.RBM(5, n_epochs=1).fit(digits)
+    model.hidden_bias_ = np.zeros(200)
+    with pytest.raises(ValueError, match="hidden_bias_"):
+        model.transform(digits)

@@ -1,0 +1,180 @@
+"""The back end's primitives against NumPy in float64, on awkward sizes and every route through a product."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from scipy import sparse
+from scipy.special import expit
+
+from harmonium.backends import LayerMoments, get_backend
+from harmonium.backends.cpu.lanes import store
+from harmonium.backends.cpu.philox import uniform
+
+sizes = st.sampled_from([1, 2, 15, 16, 17, 63, 64, 65, 100, 129, 200, 300])
+densities = st.sampled_from([0.0, 0.03, 0.5, 1.0])
+kinds = st.sampled_from(["binary", "sparse", "dense"])
+seeds = st.integers(0, 1000)
+
+
+@pytest.fixture(scope="module")
+def backend():
+    return get_backend("cpu", 2)
+
+
+def random_states(backend, program, rng, kind, shape, density):
+    values = (rng.random(shape) < density) * (1.0 if kind == "binary" else rng.random(shape))
+    if kind == "binary":
+        states = backend.binary_states(*shape)
+        states.assign(values)
+    elif kind == "sparse":
+        states = backend.real_states(*shape, data=True)
+        program.read(states, backend.rows(values), np.arange(shape[0])[None])
+    else:
+        states = backend.real_states(*shape)
+        states.values[:, : shape[0]] = backend.parameter(values).tiles[:, : shape[0]]
+    return states, values
+
+
+def written(program, states):
+    out = np.empty((states.n_rows, states.n_units), np.float32)
+    program.write(states, out)
+    program.run(0, 1)
+    return out
+
+
+@given(sizes, sizes, sizes, kinds, densities, seeds)
+def test_field_is_the_matrix_product(backend, n_rows, n_in, n_out, kind, density, seed):
+    rng, program = np.random.default_rng(seed), backend.program()
+    inputs = [random_states(backend, program, rng, kind, (n_rows, n_in), density) for _ in range(2)]
+    weights, bias = rng.normal(size=(2, n_in, n_out)), rng.normal(size=n_out)
+    out = backend.real_states(n_rows, n_out)
+    program.field(
+        out,
+        backend.parameter(bias),
+        [(x[0], backend.parameter(w)) for x, w in zip(inputs, weights, strict=True)],
+    )
+    expected = bias + inputs[0][1] @ weights[0] + inputs[1][1] @ weights[1]
+    np.testing.assert_allclose(written(program, out), expected, atol=1e-4)
+
+
+@given(sizes, sizes, st.sampled_from([0.0, 0.02, 0.5]), seeds)
+def test_a_field_that_follows_flips_stays_right(backend, n_rows, n_in, flip_rate, seed):
+    rng, program = np.random.default_rng(seed), backend.program()
+    states, values = random_states(backend, program, rng, "binary", (n_rows, n_in), 0.4)
+    weights, bias, out = rng.normal(size=(n_in, 70)), rng.normal(size=70), backend.real_states(n_rows, 70)
+    program.field(out, backend.parameter(bias), [(states, backend.parameter(weights))], follow_flips=True)
+    for step in range(40):
+        values = np.abs(values - (rng.random(values.shape) < flip_rate))
+        states.assign(values)
+        program.run(step, step + 1)
+        fields = np.hstack(out.values)[:n_rows, :70]
+        np.testing.assert_allclose(fields, bias + values @ weights, atol=2e-4)
+
+
+@given(
+    sizes,
+    sizes,
+    sizes,
+    sizes,
+    kinds,
+    densities,
+    st.sampled_from(["", "velocity", "square", "mean square"]),
+    st.booleans(),
+    seeds,
+)
+def test_update_follows_its_formulas(backend, n_data, n_model, n_v, n_h, kind, density, sums, centred, seed):
+    rng, program = np.random.default_rng(seed), backend.program()
+    rate, momentum, decay, slide = 0.1, 0.0 if sums in ("", "square") else 0.5, 0.01, 0.25
+    (v_data, v0), (v_model, v1) = (
+        random_states(backend, program, rng, kind, (n, n_v), density) for n in (n_data, n_model)
+    )
+    (h_data, h0), (h_model, h1) = (
+        random_states(backend, program, rng, "dense", (n, n_h), 1) for n in (n_data, n_model)
+    )
+    start = [rng.normal(size=shape) for shape in ((n_v,), (n_h,), (n_v, n_h))]
+    moments = [{name: 0.1 + rng.random(p.shape) for name in sums.split()} for p in start]
+    offsets = [rng.random(n) * centred for n in (n_v, n_h)]
+
+    parameters = [backend.parameter(p) for p in start]
+    schedules = np.array([[rate], [momentum]], np.float32)
+    ascents = [
+        backend.ascent(p, {k: backend.parameter(x) for k, x in m.items()}, *schedules)
+        for p, m in zip(parameters, moments, strict=True)
+    ]
+    centres = [backend.parameter(offset) if centred else None for offset in offsets]
+    layers = [
+        LayerMoments(ascents[0], v_data, v_model, centres[0]),
+        LayerMoments(ascents[1], h_data, h_model, centres[1]),
+    ]
+    transposed = backend.transposed(parameters[2])
+    program.update(layers, [(0, 1, ascents[2], transposed)], decay, slide)
+    program.run(0, 1)
+
+    def change(gradient, running):
+        if "square" not in running:
+            return rate * gradient + momentum * running.get("velocity", 0)
+        mean = momentum * running.get("mean", 0) + (1 - momentum) * gradient
+        return rate * mean / np.sqrt(0.999 * running["square"] + 0.001 * gradient**2)
+
+    mu, lam = (offset + slide * (x.mean(0) - offset) * centred for offset, x in zip(offsets, (v0, h0), strict=True))
+    gradient = (v0 - mu).T @ (h0 - lam) / n_data - (v1 - mu).T @ (h1 - lam) / n_model - decay * start[2]
+    dw = change(gradient, moments[2])
+    da = change(v0.mean(0) - v1.mean(0), moments[0]) - dw @ lam
+    db = change(h0.mean(0) - h1.mean(0), moments[1]) - mu @ dw
+    for parameter, before, expected in zip(parameters, start, (da, db, dw), strict=True):
+        np.testing.assert_allclose(parameter.numpy() - before, expected, atol=3e-5)
+    np.testing.assert_array_equal(transposed.numpy(), parameters[2].numpy().T)
+
+
+def test_means_and_log_normalisers_are_accurate_over_the_whole_range(backend):
+    x = np.concatenate([np.linspace(-45, 45, 2001), [-1e30, -1e4, 1e4, 1e30]]).astype(np.float32)[:, None]
+    program, tally = backend.program(), backend.tally(len(x), 1)
+    fields = backend.real_states(len(x), 1)
+    fields.values[0, : len(x), :1] = x
+    program.add_log_normalisers(tally, fields)
+    program.activate(fields, means=True)
+    np.testing.assert_allclose(written(program, fields), expit(x.astype(float)), rtol=3e-6, atol=1e-21)
+    np.testing.assert_allclose(tally.numpy(), np.logaddexp(0, x[:, 0].astype(float)), rtol=3e-6, atol=1e-30)
+
+
+@given(sizes, sizes, st.sampled_from([np.float32, np.float64, np.uint8, sparse.csr_array]), seeds)
+def test_every_form_of_matrix_reads_alike(backend, n_rows, n_columns, form, seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(0, 256, (n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.3)
+    rows, order = backend.rows(form(pixels), 255), rng.permutation(n_rows)
+    program, states = backend.program(), backend.real_states(n_rows, n_columns, data=True)
+    program.read(states, rows, order[None])
+    np.testing.assert_array_equal(written(program, states), np.float32(pixels[order]) / 255)
+    np.testing.assert_array_equal(rows.fingerprints, backend.rows(np.float32(pixels) / 255).fingerprints)
+    assert (rows.high, rows.is_grey) == (np.float32(pixels.max()) / 255, bool((pixels % 255).any()))
+
+
+def philox(counter, key):
+    for _ in range(10):
+        first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
+        counter = [
+            second >> 32 ^ counter[1] ^ key[0],
+            second % 2**32,
+            first >> 32 ^ counter[3] ^ key[1],
+            first % 2**32,
+        ]
+        key = [(key[0] + 0x9E3779B9) % 2**32, (key[1] + 0xBB67AE85) % 2**32]
+    return counter
+
+
+def test_the_generator_is_philox():
+    # A known answer from the authors' Random123 library.
+    counter, key = [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]
+    assert philox(counter, key) == [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]
+
+    @njit
+    def fill(out, key, step, row, block):
+        store(uniform(key, step, row, block), out)
+
+    out, block = np.empty(64, np.float32), counter[0] // 16
+    fill(out, key[0] + (key[1] << 32), counter[2] + (counter[3] << 32), counter[1], block)
+    words = np.array([philox([16 * block + i, *counter[1:]], key) for i in range(16)])
+    in_lanes = np.concatenate([words[:, :2].ravel(), words[:, 2:].ravel()])
+    np.testing.assert_array_equal(out, (np.float32(in_lanes >> 1) + np.float32(0.5)) * np.float32(2**-31))

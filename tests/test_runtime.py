@@ -1,0 +1,70 @@
+"""Threads, forks, imports, and compiling for other processors."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import harmonium as hm
+
+
+def fitted_weights(seed):
+    rows = np.random.default_rng(0).random((2_000, 200))
+    return hm.RBM(150, n_epochs=5, random_state=seed, n_threads=2).fit(rows).weights_
+
+
+def python(*arguments, **environment):
+    done = subprocess.run([sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def test_python_threads_give_the_same_models():
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(fitted_weights, range(8))), [*map(fitted_weights, range(8))])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("start", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+def test_child_processes_work_while_the_parent_is_training(start):
+    expected = [fitted_weights(seed) for seed in range(2)]
+    with ThreadPoolExecutor(1) as busy:
+        busy.map(fitted_weights, range(10))
+        with multiprocessing.get_context(start).Pool(2) as pool:
+            np.testing.assert_array_equal(pool.map_async(fitted_weights, range(2)).get(timeout=120), expected)
+
+
+def test_fitting_leaves_no_threads_and_no_trace_in_numpys_generator():
+    before = threading.active_count(), str(np.random.get_state())  # noqa: NPY002
+    fitted_weights(None)
+    assert (threading.active_count(), str(np.random.get_state())) == before  # noqa: NPY002
+
+
+def test_importing_is_lazy():
+    code = "import sys, harmonium, harmonium.cli; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
+    assert python("-c", code).stdout.strip() == "set()"
+
+
+def test_kernels_compile_once_with_a_message(tmp_path):
+    code = "import harmonium as hm; hm.RBM(2, n_epochs=1).fit([[0, 1]])"
+    assert "compiling" in python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
+    assert python("-c", code + ".sample()", NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        pytest.param({"NUMBA_BOUNDSCHECK": "1"}, id="bounds checked"),
+        pytest.param({"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, id="oldest processor"),
+    ],
+)
+def test_kernels_pass_when_compiled_otherwise(environment, tmp_path):
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "likelihood")]
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, NUMBA_CACHE_DIR=str(tmp_path), **environment)
+    assert " passed" in done.stdout
