@@ -89,6 +89,11 @@ def test_pixels_are_scaled_and_come_back_as_pixels(grey_digits):
         hm.RBM(visible="binary").fit(pixels)
 
 
+def test_an_identifier_that_ends_at_255_does_not_make_a_table_pixels(digits):
+    with pytest.raises(ValueError, match="hold 255 at row 255, column 0"):
+        hm.RBM().fit(np.c_[np.arange(256), digits[:256]].astype(np.uint8))
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("value", "message"),

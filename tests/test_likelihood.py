@@ -102,3 +102,11 @@ def test_an_estimate_prints_as_one_line():
     estimate = hm.Estimate(-86.25, -86.5, -86.0, "ais")
     assert str(estimate) == "-86.2500 [-86.5000, -86.0000] nats (ais)"
     assert (float(estimate), f"{estimate:.0f}") == (-86.25, "-86")
+
+
+def test_base_rates_of_the_scored_rows_lead_annealing_to_a_hidden_mode():
+    model = hm.RBM.from_parameters(np.full((100, 1), 4), np.zeros(100), [100 * (np.log(2) - np.logaddexp(0, 4)) + 5])
+    assert model.log_partition().value == pytest.approx(74.32, abs=0.005)
+    assert model.log_partition("ais").value == pytest.approx(69.32, abs=0.05)  # The limit that the docs state.
+    rows = np.random.default_rng(0).random((200, 100)) < expit(4)
+    assert model.log_likelihood(rows, "ais").value == pytest.approx(model.log_likelihood(rows).value, abs=0.1)

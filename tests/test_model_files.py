@@ -36,7 +36,7 @@ def test_a_model_opens_whole(model, path):
 def test_a_file_of_format_version_1_still_opens_and_trains_on():
     model = hm.load(Path(__file__).parent / "models" / "rbm-v1.safetensors")
     rows = pd.DataFrame(np.eye(4), columns=list("abcd"))
-    np.testing.assert_allclose(model.score_samples(rows), FIXTURE, atol=1e-4)
+    np.testing.assert_allclose(model.score_samples(rows), [-2.26671, -2.29981, -2.30001, -2.19885], atol=1e-4)
     assert model.partial_fit(rows).history_[-1]["epoch"] == 4
 
 

@@ -13,16 +13,19 @@ _CELLS_AT_ONCE = 2**18
 
 
 def looks_like_pixels(matrix: Any) -> bool:
-    """Whole numbers from 0 to 255 that reach 255, or bytes that reach 128.
+    """Whole numbers from 0 to 255, as bytes or reaching 255, that pass 127 in over a third of the columns in use.
 
-    Smaller whole numbers may as well be counts or codes, which division by 255 would ruin.
+    Other whole numbers may as well be counts, codes or an identifier, which division by 255 would ruin.
     """
     values = matrix.data if sparse.issparse(matrix) else np.asarray(matrix)
     if values.size == 0:
         return False
+    peaks = matrix.max(axis=0).toarray() if sparse.issparse(matrix) else values.max(axis=0)
+    if np.count_nonzero(peaks > 127) <= np.count_nonzero(peaks) / 3:
+        return False
     if values.dtype == np.uint8:
-        return bool(values.max() >= 128)
-    if values.max() != PIXEL_SCALE or values.min() < 0:
+        return True
+    if peaks.max() != PIXEL_SCALE or values.min() < 0:
         return False
     pieces = np.array_split(values, -(-values.size // _CELLS_AT_ONCE))
     return all(np.array_equal(piece, np.round(piece)) for piece in pieces)

@@ -72,7 +72,7 @@ def choose_plan(recipe: str | None, fixed: dict[str, Any], n_rows: int, n_column
     # A rate from a textbook or from scikit-learn is meant for plain gradient ascent, and would wreck Adam.
     is_adam = fixed.get("optimizer", "sgd" if "learning_rate" in fixed else "adam") == "adam"
     steps_per_epoch = -(-n_rows // batch_size)
-    n_epochs = fixed.get("n_epochs", -(-min(max(200 * steps_per_epoch, 10_000), 100_000) // steps_per_epoch))
+    n_epochs = fixed.get("n_epochs", -(-min(max(200 * steps_per_epoch, 10_000), 80_000) // steps_per_epoch))
     n_updates = n_epochs * steps_per_epoch
     # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
     adam_rate = min(max(0.2 / n_columns, 0.002 if n_rows > 20 * n_columns else 0.001), 0.01)

@@ -31,15 +31,18 @@ class Step:
         self._error_period = 1 if plan.method == "cd" else min(_ERROR_PERIOD, epochs.n_steps)
 
         self._restore_optimizer(state)
-        data = self._record_data_phase(rows, epochs.batch_size)
         if plan.method == "cd":
+            data = self._record_data_phase(rows, epochs.batch_size)
             self._chains = Population(self.program, machine, epochs.batch_size, self._sizes)
             self._chains.current = list(data.current)
+            self._record_model_phase(reconstructed=data)
         else:
+            # In this order the two upward passes and the update find the weights in the cache.
             self._chains = Population(self.program, machine, plan.n_chains)
             self._restore_chains(rows, epochs, state)
+            self._record_model_phase()
+            data = self._record_data_phase(rows, epochs.batch_size)
             self._record_error(data, epochs.batch_size)
-        self._record_model_phase(data)
         self._record_update(data)
 
     def run(
@@ -99,13 +102,13 @@ class Step:
             echo.sweep([VISIBLE], draw=False, means=True)
             self.program.record_squared_error(self._errors, data.current[VISIBLE], echo.values[VISIBLE])
 
-    def _record_model_phase(self, data: Population) -> None:
+    def _record_model_phase(self, reconstructed: Population | None = None) -> None:
         plan, chains = self.plan, self._chains
         for sweep in range(1, plan.n_gibbs_steps + 1):
-            reconstructs, is_last = plan.method == "cd" and sweep == 1, sweep == plan.n_gibbs_steps
+            reconstructs, is_last = reconstructed is not None and sweep == 1, sweep == plan.n_gibbs_steps
             chains.sweep([VISIBLE], draw=plan.samples_visible, means=reconstructs or not plan.samples_visible)
-            if reconstructs:
-                self.program.record_squared_error(self._errors, data.current[VISIBLE], chains.values[VISIBLE])
+            if reconstructed and reconstructs:
+                self.program.record_squared_error(self._errors, reconstructed.current[VISIBLE], chains.values[VISIBLE])
             chains.sweep(self.machine.layout.hidden, draw=plan.method == "pcd" or not is_last, means=is_last)
 
     def _record_update(self, data: Population) -> None:

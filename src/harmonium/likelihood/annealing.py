@@ -16,8 +16,8 @@ _FEWEST_EFFECTIVE_RUNS = 10
 
 
 def temperatures(count: int) -> np.ndarray:
-    """`count` + 1 values of β from 0 to 1, in the paper's proportions: closest where chains mix worst."""
-    return np.interp(np.linspace(0, 14_500, count + 1), [0, 500, 4_500, 14_500], [0, 0.5, 0.9, 1])
+    """`count` + 1 values of β from 0 to 1, closer near 1, where chains mix worst."""
+    return 1 - np.linspace(1, 0, count + 1) ** 1.5
 
 
 def annealed_log_partition(

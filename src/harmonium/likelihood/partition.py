@@ -9,7 +9,7 @@ from harmonium.model.machine import DeviceMachine
 
 _MOST_TERMS_UNASKED = 2**30  # Seconds: 20 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
-_TEMPERATURES = 20_000
+_TEMPERATURES = 30_000
 _RUNS = 128
 
 
