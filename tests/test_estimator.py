@@ -162,7 +162,7 @@ def test_a_bad_setting_is_named_and_leaves_the_model_unfitted(digits, setting):
 
 
 def test_a_model_too_large_for_memory_is_refused_at_once(digits):
-    with pytest.raises(MemoryError, match="Unable to allocate"):
+    with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB.*Lower n_hidden"):
         hm.RBM(10**9).fit(np.tile(digits[:10], 100))
 
 

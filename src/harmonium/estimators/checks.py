@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+import psutil
 
 _LARGEST_PARAMETER = 1e30  # Leaves room to sum them in float32.
 
@@ -66,3 +67,9 @@ def check_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if weights.max() == 0:
         raise ValueError("Every sample weight is zero. Give at least one row a non-zero weight.")
     return weights
+
+
+def check_memory(job: str, n_bytes: float, remedy: str) -> None:
+    """Refuse at once what the system would otherwise end much later, without a word."""
+    if n_bytes > 2**28 and n_bytes > (total := psutil.virtual_memory().total):
+        raise MemoryError(f"{job} needs {n_bytes / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB. {remedy}")

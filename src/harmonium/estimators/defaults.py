@@ -91,6 +91,7 @@ def choose_plan(recipe: str | None, fixed: dict[str, Any], n_rows: int, n_column
         weight_decay=0.0001,
         centering=True,
         rate_decays="learning_rate" not in fixed and not streaming,
+        averages="n_epochs" not in fixed and "learning_rate" not in fixed,
         stops_early="n_epochs" not in fixed,
     )
     return replace(plan, **fixed)

@@ -8,11 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium.errors import ModelFileError
 from harmonium.estimators import defaults
-from harmonium.estimators.checks import check_choice, check_count, check_parameter, is_auto
+from harmonium.estimators.checks import check_choice, check_count, check_memory, check_parameter, is_auto
 from harmonium.estimators.trainable import TrainableModel
 from harmonium.formulas.units import Binary
 from harmonium.model.machine import Machine
 from harmonium.storage import matlab
+
+_COPIES_IN_TRAINING = 8
 
 
 class RBM(TrainableModel):
@@ -177,6 +179,8 @@ class RBM(TrainableModel):
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         (n_hidden,) = self._structure()
         shape = len(smoothed_rates), n_hidden
+        n_bytes = _COPIES_IN_TRAINING * 4 * (shape[0] + 63) * (n_hidden + 63)
+        check_memory(f"Training {shape[0]:,} × {n_hidden:,} weights", n_bytes, "Lower n_hidden.")
         if self.recipe == "hinton2006":
             weights = 0.1 * generator.standard_normal(shape, np.float32)
             return Machine.restricted(weights, np.zeros(shape[0]), np.zeros(n_hidden))

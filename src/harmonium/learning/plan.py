@@ -20,6 +20,7 @@ class Plan:
     weight_decay: float
     centering: bool
     rate_decays: bool = False  # Linearly, to zero at the end of the run.
+    averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.
     warm_up_epochs: int = 0  # During a model's first epochs, momentum is at most 0.5.
     samples_visible: bool = True  # Otherwise data stay grey and reconstructions are probabilities.

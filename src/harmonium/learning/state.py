@@ -27,6 +27,7 @@ class RunState:
     # The squared error so far in the present epoch, and the rows it was measured on.
     error: float = 0.0
     n_measured: int = 0
+    averages: list[np.ndarray] = field(default_factory=list)
     # The best validation so far: each held-out row's score, the parameters, and clearly worse ones since.
     best_scores: np.ndarray | None = None
     best_parameters: list[np.ndarray] = field(default_factory=list)

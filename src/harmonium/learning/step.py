@@ -13,6 +13,7 @@ from harmonium.sampling.population import Population
 
 _OFFSET_SLIDE = 0.01
 _ERROR_PERIOD = 64
+_AVERAGING_PERIOD = 16
 _MOST_SCHEDULED_ROWS = 2**18
 _UPDATES, _FIRST_CHAINS = 20, 21  # Separate streams of one seed.
 
@@ -25,7 +26,7 @@ class Step:
         self.window = max(1, min(_MOST_SCHEDULED_ROWS // epochs.batch_size, epochs.n_steps * plan.n_epochs))
         self._batches = np.zeros((self.window, epochs.batch_size), np.int64)
         self._sizes = np.zeros(self.window, np.int64)
-        self._rates, self._momenta = np.zeros((2, self.window), np.float32)
+        self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
         self._errors = backend.tally(self.window, machine.sizes[VISIBLE])
         # Contrastive divergence reconstructs each batch anyway. Persistent CD pays extra, so it samples.
         self._error_period = 1 if plan.method == "cd" else min(_ERROR_PERIOD, epochs.n_steps)
@@ -45,14 +46,24 @@ class Step:
             self._record_error(data, epochs.batch_size)
         self._record_update(data)
 
+    def record_averaging(self, average: DeviceMachine) -> None:
+        with self.program.every(_AVERAGING_PERIOD):
+            for averaged, values in zip(average.parameters, self.machine.parameters, strict=True):
+                self.program.blend(averaged, values, self._shares)
+
     def run(
-        self, first: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
+        self, first: int, n_done: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Make up to `window` updates from number `first` on. Return each one's error and the rows in it."""
+        """Make up to `window` updates from number `first` on, `n_done` into the run.
+
+        Return each one's error, and the rows that it was measured on.
+        """
         steps = first + np.arange(len(sizes))
         slots = steps % self.window
         self._batches[slots], self._sizes[slots] = batches, sizes
         self._rates[slots], self._momenta[slots] = rates, momenta
+        # These shares weigh an update by the cube of its place in the run, so that the start is forgotten.
+        self._shares[slots] = 4 / (4 + (n_done + np.arange(len(sizes))) // _AVERAGING_PERIOD)
         self.program.run(first, first + len(sizes))
         measured = steps % self._error_period == 0
         return self._errors.numpy()[slots] * measured, sizes * measured

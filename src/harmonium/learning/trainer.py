@@ -38,6 +38,11 @@ class Trainer:
         self.epochs = Epochs(pool, plan.batch_size, state.seed)
         self.n_steps = plan.n_epochs * self.epochs.n_steps
         self._step = Step(self.machine, rows, self.epochs, plan, self.state)
+        # Where chains mix slowly, the modes' shares swing from update to update. Their average is right.
+        self._result = self.machine
+        if plan.averages:
+            self._result = DeviceMachine(backend, machine.with_parameters(run.averages or machine.parameters))
+            self._step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
 
     def advance(self) -> None:
@@ -51,7 +56,7 @@ class Trainer:
         n_updates = state.n_updates - state.moments_since + 1 + np.arange(count)
         rates, momenta = self.plan.schedule(steps / self.n_steps, epochs, n_updates)
         errors, n_measured = self._step.run(
-            state.n_updates, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta
+            state.n_updates, run.n_steps, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta
         )
         self.check_divergence()
 
@@ -65,9 +70,14 @@ class Trainer:
             self._validate()
 
     def snapshot(self) -> tuple[Machine, TrainingState]:
-        parameters = [parameter.numpy() for parameter in self.machine.parameters]
-        if self.run.is_finished and self.run.n_worse:
-            parameters = self.run.best_parameters
+        """The model so far, or at the end the result. Also brings `run` up to date."""
+        run = self.run
+        if not run.is_finished:
+            parameters = self.machine.fetch()
+            run.averages = self._result.fetch() if self.plan.averages else []
+        else:
+            parameters = run.best_parameters if run.n_worse else self._result.fetch()
+            run.averages = []
         return self.machine.layout.with_parameters(parameters), self._step.saved_in(self.state)
 
     def _close_epoch(self) -> None:
@@ -79,13 +89,13 @@ class Trainer:
         run.error, run.n_measured = 0.0, 0
 
     def _validate(self) -> None:
-        run, scores = self.run, pseudo_likelihood(self.machine, self.rows, self.held_out)
+        run, scores = self.run, pseudo_likelihood(self._result, self.rows, self.held_out)
         run.records[-1]["validation_pseudo_likelihood"] = float(scores.mean())
         if not self.plan.stops_early:
             return
         if run.best_scores is None or scores.mean() > run.best_scores.mean():
             run.best_scores = scores
-            run.best_parameters = [parameter.numpy() for parameter in self.machine.parameters]
+            run.best_parameters = self._result.fetch()
         # A small held-out set favours some epochs by chance, and later ones, at a lower rate, are less noisy.
         losses = run.best_scores - scores
         is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))

@@ -78,6 +78,9 @@ class DeviceMachine:
     def parameters(self) -> list[Tiled]:
         return self.biases + self.upward
 
+    def fetch(self) -> list[np.ndarray]:
+        return [parameter.numpy() for parameter in self.parameters]
+
     def inputs(self, layer: int) -> list[tuple[int, Tiled]]:
         """Each neighbour of `layer`, with the weights that lead from it."""
         couplings = list(enumerate(self.layout.couplings))

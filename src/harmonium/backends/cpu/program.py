@@ -195,6 +195,10 @@ class Program:
                         updates.cancel_drift, len(side.drift), side.drift.size / 16, layer.bias.values, side.drift
                     )
 
+    def blend(self, average: Tiled, values: Tiled, shares: np.ndarray) -> None:
+        """Move `average` this share of the way to `values`."""
+        self.call(updates.blend, len(values.tiles), values.tiles.size / 4, average.tiles, values.tiles, shares)
+
     def add_column_sums(self, sums: Tiled, states: States) -> None:
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 

@@ -164,3 +164,11 @@ def cancel_drift(step: int, block: int, bias: Floats3, drift: Floats3) -> None:
 @Kernel
 def add_column_sums(step: int, block: int, sums: Floats3, states: States) -> None:
     store(load(sums, block) + _sum_of_rows(states, block, step), sums, block)
+
+
+@Kernel
+def blend(step: int, block: int, average: Floats3, values: Floats3, shares: Floats1) -> None:
+    share = shares[step % len(shares)]
+    for row in range(values.shape[1]):
+        before = load(average, block, row)
+        store(before + (load(values, block, row) - before) * share, average, block, row)
