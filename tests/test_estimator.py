@@ -77,6 +77,20 @@ def test_frames_come_back_as_frames(digits):
         model.transform(frame[list("badc")])
 
 
+def test_numbers_as_column_labels_are_kept_and_checked(digits):
+    frame = pd.DataFrame(digits[:50, 20:23], columns=[7, 8, 9])
+    model = hm.RBM(2, n_epochs=1).fit(frame)
+    assert list(model.sample(1, n_steps=1).columns) == [7, 8, 9]
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(frame[[9, 8, 7]])
+
+
+def test_masked_cells_of_given_are_free(model):
+    samples = model.sample(20, np.ma.masked_array(np.ones(64), np.arange(64) > 0), n_steps=2)
+    assert samples[:, 0].all()
+    assert samples.mean() < 0.6
+
+
 def test_pixels_are_scaled_and_come_back_as_pixels(grey_digits):
     pixels = np.uint8(grey_digits * 255)
     model, unit_model = (hm.RBM(9, n_epochs=2, random_state=0).fit(x) for x in (pixels, np.float32(pixels) / 255))
@@ -117,6 +131,9 @@ def test_a_bad_value_is_named_with_its_place(model, digits, form, value, message
         (lambda model, X: hm.RBM().fit(X[:0]), "empty"),
         (lambda model, X: hm.RBM().fit(np.ma.masked_equal(X, 0)), "NaN"),
         (lambda model, X: hm.RBM().fit(X, sample_weight=-X[:, 20]), "not negative"),
+        (lambda model, X: hm.RBM().fit([]), "empty"),
+        (lambda model, X: hm.RBM().fit(pd.DataFrame({"a": [1], "b": ["x"]})), "Column 'b' is not numeric"),
+        (lambda model, X: model.save("weights.mat"), "to_mat"),
         (lambda model, X: model.sample(0), "n_samples"),
         (lambda model, X: model.sample(3, given=X[:2]), "given has 2 rows"),
         (lambda model, X: model.sample(3, given=X[0, :9]), "9 features"),
@@ -150,6 +167,7 @@ def test_bad_calls_name_their_cause(model, digits, call, message):
         {"validation_fraction": 1},
         {"random_state": -1},
         {"n_threads": 0},
+        {"checkpoint": True},
         {"device": "abacus"},
     ],
 )

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from oracle import Oracle, frequencies, random_parameters
@@ -75,11 +77,12 @@ def test_defaults_recover_a_known_distribution():
     assert truth.p @ (truth.log_p - model.score_samples(truth.v)) < 0.01
 
 
-def test_defaults_generalise_on_digits(digits):
-    train, test = digits[::2], digits[1::2]
+@pytest.mark.parametrize(("stride", "gain"), [(2, 6), (36, 0)])
+def test_defaults_generalise_on_digits(digits, stride, gain):
+    train, test = digits[::stride], digits[1::2]
     rates = (train.sum(axis=0) + 1) / (len(train) + 2)
     independent = np.mean(test @ np.log(rates) + (1 - test) @ np.log1p(-rates))
-    assert hm.RBM(random_state=0).fit(train).score(test) > independent + 6
+    assert hm.RBM(random_state=0).fit(train).score(test) > independent + gain
 
 
 def test_defaults_do_not_learn_noise_by_heart():
@@ -160,11 +163,11 @@ def interrupt(monkeypatch):
     """Runs a fit in small pieces, with a checkpoint after each, until Ctrl-C after the given number."""
 
     def fit(model, rows, n_pieces):
-        advance, calls = Trainer.advance, iter(range(n_pieces))
+        advance, calls = Trainer.advance, iter(range(n_pieces - 1))
 
         def advance_or_stop(trainer):
             if next(calls, None) is None:
-                raise KeyboardInterrupt
+                signal.raise_signal(signal.SIGINT)
             advance(trainer)
 
         with monkeypatch.context() as patch:
@@ -192,12 +195,22 @@ def test_a_checkpoint_resumes_to_the_same_model(grey_digits, settings, interrupt
         assert_same_model(model(checkpoint=tmp_path / "run").fit(grey_digits), unbroken)
 
 
+def test_ctrl_c_keeps_a_whole_state_and_a_warm_start_resumes_its_checkpoint(digits, interrupt, tmp_path):
+    settings = {"n_hidden": 4, "n_epochs": 5, "random_state": 0}
+    model = interrupt(hm.RBM(**settings, warm_start=True, checkpoint=tmp_path / "run"), digits[:700], 2)
+    assert len(model.history_) == 2
+    assert_same_model(model.fit(digits[:700]), hm.RBM(**settings).fit(digits[:700]))
+    with pytest.raises(ValueError, match="other starting parameters"):
+        model.fit(digits[:700])
+
+
 def test_a_checkpoint_of_another_run_is_refused_and_kept(digits, tmp_path):
     path = tmp_path / "run"
     model = hm.RBM(4, n_epochs=1, checkpoint=path).fit(digits)
     saved = path.read_bytes()
-    with pytest.raises(ValueError, match="other data"):
-        model.fit(1 - digits)
+    for other in 1 - digits, 255 * digits:
+        with pytest.raises(ValueError, match="other data"):
+            model.fit(other)
     with pytest.raises(ValueError, match="other settings"):
         model.set_params(n_hidden=5).fit(digits)
     assert path.read_bytes() == saved

@@ -14,13 +14,19 @@ _SECONDS_BETWEEN_WRITES = 1.0
 _LARGEST_SHARE_OF_TIME = 0.05
 
 
+def digest_of(arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], settings: Any, data: Iterable[np.ndarray]) -> None:
-        self.path = path
-        digest = hashlib.sha256()
-        for array in data:
-            digest.update(np.ascontiguousarray(array).data)
-        self._identity = {"settings": repr(settings), "data": digest.hexdigest()}
+    def __init__(self, path: str | os.PathLike[str], identity: dict[str, str]) -> None:
+        """`identity` describes each part of the call: its data, its settings, its starting parameters."""
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"checkpoint must be a file's path or None, not {path!r}.")
+        self.path, self._identity = path, identity
         self._next_write = 0.0  # At once, so that a path that cannot be written fails early.
 
     def read(self) -> dict[str, Any] | None:
@@ -39,8 +45,8 @@ class Checkpoint:
                 )
         return document
 
-    def write_if_due(self, describe: Callable[[], dict[str, Any]], run: dict[str, Any]) -> None:
+    def write_if_due(self, describe: Callable[[], dict[str, Any]], run: dict[str, Any], now: bool) -> None:
         began = time.monotonic()
-        if began >= self._next_write or run["is_finished"]:
+        if now or began >= self._next_write:
             write_document(self.path, {**describe(), "checkpoint": {**self._identity, "run": run}})
             self._next_write = began + max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)

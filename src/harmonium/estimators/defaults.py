@@ -8,7 +8,7 @@ from harmonium.learning.plan import Plan
 
 _BATCH_SIZE = 100
 _MOST_HELD_OUT = 1_000
-_FEWEST_HELD_OUT = 10
+_FEWEST_ROWS_TO_SPLIT = 40  # Smaller tables are lists of patterns to store, as in a textbook.
 
 _HINTON_2006 = Plan(
     method="cd",
@@ -55,8 +55,9 @@ def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> in
         if fraction and n_rows < 2:
             raise ValueError("One sample cannot be split for validation. Set validation_fraction=0.")
         return min(max(round(fraction * n_rows), 1), n_rows - 1) if fraction else 0
-    count = min(n_rows // 10, _MOST_HELD_OUT)
-    return count if recipe is None and "n_epochs" not in fixed and count >= _FEWEST_HELD_OUT else 0
+    if recipe is not None or "n_epochs" in fixed or n_rows < _FEWEST_ROWS_TO_SPLIT:
+        return 0
+    return min(max(n_rows // 10, 8), _MOST_HELD_OUT)
 
 
 def choose_plan(recipe: str | None, fixed: dict[str, Any], n_rows: int, n_columns: int, *, streaming: bool) -> Plan:

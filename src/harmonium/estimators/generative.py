@@ -1,10 +1,10 @@
 """What a fitted undirected model can do: features, samples and likelihoods."""
 
-import hashlib
 import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,10 +12,11 @@ from harmonium.backends import Rows
 from harmonium.data.table import unit_rows
 from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning
 from harmonium.estimators.base import Model
+from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_choice, check_count, check_parameter, check_seed
 from harmonium.likelihood import free_energy
 from harmonium.likelihood.estimate import Estimate
-from harmonium.likelihood.partition import log_partition
+from harmonium.likelihood.partition import anneals, log_partition
 from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.base_rates import base_biases, column_means
 from harmonium.sampling.batches import conditional_means
@@ -29,7 +30,7 @@ _SAMPLED = "grey values were sampled to 0 or 1"
 class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     random_state: Any
     base_rates_: np.ndarray | None
-    _log_z: dict[bytes, Estimate]
+    _log_z: dict[str, Estimate]
 
     def _machine(self) -> Machine:
         """The public parameters, checked anew each time: users may replace them."""
@@ -79,7 +80,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         values = samples * np.float32(scale)
         if cells is not None:
             np.copyto(values, cells, where=~np.isnan(cells))
-        return self._in_users_form(values, 1)
+        return self._in_users_form(values, 1, given if hasattr(given, "columns") and len(given) == n_samples else None)
 
     def free_energy(self, X: Any) -> np.ndarray:
         """F(v) = −log Σₕ exp(−E(v, h)) for each row. Grey values enter as they are."""
@@ -153,7 +154,8 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def _given_cells(self, given: Any, n_samples: int) -> tuple[np.ndarray, int]:
         table = given.to_frame().T if hasattr(given, "to_frame") else given
-        cells = self._matrix(table if hasattr(table, "columns") or np.ndim(table) == 2 else [table])
+        table = table.toarray() if sparse.issparse(table) else table
+        cells = self._matrix(table if hasattr(table, "columns") else np.atleast_2d(table))
         if len(cells) not in (1, n_samples):
             raise ValueError(f"given has {len(cells)} rows. Give one row, or one for each of the {n_samples} samples.")
         has_names = hasattr(table, "columns") and hasattr(self, "feature_names_in_")
@@ -184,14 +186,13 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         seed = 0 if random_state is None else check_seed(random_state)
         bases = self._base_biases(machine, rows)
 
-        digest = hashlib.sha256(repr((method, n_temperatures, n_runs, seed)).encode())
-        for array in machine.layout.parameters + bases:
-            digest.update(np.ascontiguousarray(array).data)
-        estimate = self._log_z.get(digest.digest())
+        annealing = [*bases, np.array(repr((n_temperatures, n_runs, seed)))] if anneals(machine.layout, method) else []
+        key = digest_of(machine.layout.parameters + annealing)
+        estimate = self._log_z.get(key)
         if estimate is None:
             estimate = log_partition(machine, bases, method, n_temperatures, n_runs, seed)
             self._log_z.clear()
-            self._log_z[digest.digest()] = estimate
+            self._log_z[key] = estimate
         return estimate
 
 

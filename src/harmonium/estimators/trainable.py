@@ -9,9 +9,10 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.estimators import defaults
-from harmonium.estimators.checkpoint import Checkpoint
+from harmonium.estimators.checkpoint import Checkpoint, digest_of
 from harmonium.estimators.checks import check_row_weights, check_seed
 from harmonium.estimators.generative import GenerativeModel
+from harmonium.estimators.interrupts import deferred_interrupt
 from harmonium.estimators.progress import ProgressBar
 from harmonium.learning.epochs import Pool
 from harmonium.learning.plan import Plan
@@ -77,7 +78,11 @@ class TrainableModel(GenerativeModel):
         n_held_out = 0 if streaming else defaults.held_out_count(self.recipe, fixed, len(pool))
         plan = defaults.choose_plan(self.recipe, fixed, len(pool) - n_held_out, rows.n_columns, streaming=streaming)
 
-        checkpoint = None if streaming else self._open_checkpoint(rows, pool, plan, n_held_out, is_continued)
+        seed = check_seed(self.random_state)
+        checkpoint = None
+        if self.checkpoint is not None and not streaming:
+            settings = plan, n_held_out, self._structure(), None if self.random_state is None else seed
+            checkpoint = self._open_checkpoint(self.checkpoint, rows, scale, pool, settings, is_continued)
         if checkpoint and (saved := checkpoint.read()):
             run = RunState(**saved["checkpoint"]["run"])
             self._restore(saved)
@@ -89,7 +94,7 @@ class TrainableModel(GenerativeModel):
             if not is_continued:
                 self.pixel_scale_ = scale
                 self._forget_training()
-            machine, state = self._starting_point(rows, pool, is_continued)
+            machine, state = self._starting_point(rows, pool, seed, is_continued)
 
         trainer = Trainer(self._backend(), machine, rows, *pool.split(n_held_out, state.seed), plan, state, run)
         self._train(trainer, checkpoint)
@@ -97,27 +102,33 @@ class TrainableModel(GenerativeModel):
     def _forget_training(self) -> None:
         self.history_, self.base_rates_, self._training, self._log_z = [], None, None, {}
 
-    def _starting_point(self, rows: Rows, pool: Pool, is_continued: bool) -> tuple[Machine, TrainingState]:
-        state = self._training or TrainingState(check_seed(self.random_state))
+    def _starting_point(self, rows: Rows, pool: Pool, seed: int, is_continued: bool) -> tuple[Machine, TrainingState]:
+        state = self._training or TrainingState(seed)
         subset = pool.spread(min(len(pool), _ROWS_FOR_BASE_RATES))
         rates = column_means(self._backend(), rows, subset)
         share = len(pool) / (len(pool) + state.n_rows_seen)
         self.base_rates_ = rates if self.base_rates_ is None else (1 - share) * self.base_rates_ + share * rates
-        state = replace(state, n_rows_seen=state.n_rows_seen + len(pool))
+        state = replace(
+            state, seed=state.seed if self.random_state is None else seed, n_rows_seen=state.n_rows_seen + len(pool)
+        )
         if is_continued:
             return self._machine(), state
         smoothed = (rates * len(subset) + 0.5) / (len(subset) + 1)
         return self._first_machine(smoothed, np.random.default_rng(state.seed)), state
 
     def _open_checkpoint(
-        self, rows: Rows, pool: Pool, plan: Plan, n_held_out: int, is_continued: bool
-    ) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        seed = int(self.random_state) if isinstance(self.random_state, int | np.integer) else None
-        settings = plan, n_held_out, seed, self._structure()
+        self, path: str | os.PathLike[str], rows: Rows, scale: int, pool: Pool, settings: Any, is_continued: bool
+    ) -> Checkpoint:
         data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
-        return Checkpoint(self.checkpoint, settings, data + (self._machine().parameters if is_continued else []))
+        # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
+        if not (is_continued and hasattr(self, "_unfinished_start")):
+            self._unfinished_start: str = digest_of(self._machine().parameters if is_continued else [])
+        identity = {
+            "data": digest_of([*data, np.array(repr((scale, self._labels)))]),
+            "settings": repr(settings),
+            "starting parameters": self._unfinished_start,
+        }
+        return Checkpoint(path, identity)
 
     def _train(self, trainer: Trainer, checkpoint: Checkpoint | None) -> None:
         earlier = self.history_
@@ -131,18 +142,17 @@ class TrainableModel(GenerativeModel):
             adopt()
             return self._document()
 
-        with closing(ProgressBar(trainer, self.verbose)) as bar:
-            try:
-                while not trainer.run.is_finished:
-                    trainer.advance()
-                    bar.refresh()
-                    if checkpoint:
-                        checkpoint.write_if_due(describe, vars(trainer.run))
-            except KeyboardInterrupt:
-                trainer.check_divergence()
-                adopt()
-                raise
-        adopt()
+        with closing(ProgressBar(trainer, self.verbose)) as bar, deferred_interrupt() as interrupt:
+            is_over = trainer.run.is_finished
+            while not is_over:
+                trainer.advance()
+                bar.refresh()
+                is_over = trainer.run.is_finished or interrupt.is_set()
+                if checkpoint:
+                    checkpoint.write_if_due(describe, vars(trainer.run), now=is_over)
+            adopt()
+            if trainer.run.is_finished:
+                self.__dict__.pop("_unfinished_start", None)
 
     def _document(self) -> dict[str, Any]:
         return {**super()._document(), "history": self.history_, "training": self._training and vars(self._training)}

@@ -26,7 +26,8 @@ class Pool:
         members = members[weights[members] > 0]
         weights = weights[members]
         if np.all(weights == np.round(weights)) and weights.sum() <= max(_MOST_REPEATED_ROWS, len(members)):
-            return cls(np.repeat(members, weights.astype(np.int64)))
+            counts = weights.astype(np.int64)
+            return cls(np.repeat(members, counts // np.gcd.reduce(counts)))
         return cls(members, weights / weights.max())
 
     def __len__(self) -> int:

@@ -58,7 +58,7 @@ class Trainer:
         errors, n_measured = self._step.run(
             state.n_updates, run.n_steps, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta
         )
-        self.check_divergence()
+        self._check_divergence()
 
         state.n_updates += count
         for error, n_rows in zip(errors.tolist(), n_measured.tolist(), strict=True):
@@ -102,7 +102,7 @@ class Trainer:
         run.n_worse = run.n_worse + 1 if is_worse else 0
         run.is_finished |= run.n_worse >= _PATIENCE
 
-    def check_divergence(self) -> None:
+    def _check_divergence(self) -> None:
         if not all(parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self.machine.parameters):
             raise DivergenceError(
                 f"Training diverged: a parameter grew past {_LARGEST_PARAMETER:,.0f}. Lower learning_rate "

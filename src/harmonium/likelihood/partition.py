@@ -5,12 +5,16 @@ import numpy as np
 from harmonium.likelihood.annealing import annealed_log_partition
 from harmonium.likelihood.enumeration import exact_log_partition, n_terms
 from harmonium.likelihood.estimate import Estimate
-from harmonium.model.machine import DeviceMachine
+from harmonium.model.machine import DeviceMachine, Machine
 
 _MOST_TERMS_UNASKED = 2**30  # Seconds: 20 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
 _TEMPERATURES = 30_000
 _RUNS = 128
+
+
+def anneals(machine: Machine, method: str) -> bool:
+    return method == "ais" or (method == "auto" and n_terms(machine) > _MOST_TERMS_UNASKED)
 
 
 def log_partition(
@@ -21,10 +25,9 @@ def log_partition(
     n_runs: int | None,
     seed: int,
 ) -> Estimate:
-    work = n_terms(machine.layout)
-    if method == "ais" or (method == "auto" and work > _MOST_TERMS_UNASKED):
+    if anneals(machine.layout, method):
         return annealed_log_partition(machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed)
-    if work > _MOST_TERMS:
+    if n_terms(machine.layout) > _MOST_TERMS:
         raise ValueError(
             f"The model is too large for method='exact': its smaller layer has 2^{min(machine.sizes)} states. "
             "Use method='ais'."

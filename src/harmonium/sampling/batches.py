@@ -7,6 +7,7 @@ from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.population import Population
 
 _ROWS_PER_STEP = 256
+_CELLS_PER_STEP = 2**20
 
 
 class Pass(Population):
@@ -26,7 +27,10 @@ class Pass(Population):
         subset: np.ndarray | None = None,
     ) -> None:
         order = np.arange(rows.n_rows) if subset is None else subset
-        self.n_rows, per_step = len(order), min(len(order), _ROWS_PER_STEP)
+        self.n_rows, per_step = (
+            len(order),
+            min(len(order), _ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes))),
+        )
         sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
         super().__init__(machine.backend.program(), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step

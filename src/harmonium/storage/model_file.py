@@ -43,7 +43,7 @@ def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> No
 
 
 def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
-    open(path, "rb").close()  # For Python's own errors, which name the file.
+    open(os.fspath(path), "rb").close()  # For Python's own errors, which name the file.
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}

@@ -11,13 +11,13 @@ from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent, transpose
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows, directions
-from harmonium.backends.cpu.threads import default_thread_count
+from harmonium.backends.cpu.threads import thread_limit
 
 
 class CpuBackend:
     def __init__(self, n_threads: int | None) -> None:
         compile_kernels()
-        self.n_threads = default_thread_count() if n_threads in (None, -1) else n_threads
+        self.n_threads = thread_limit(n_threads)
 
     def program(self, seed: Any = 0) -> Program:
         """`seed` is a whole number or a list of them."""

@@ -13,8 +13,10 @@ _MEETING_AFTER_A_KERNEL = 1_500
 _usable_cores = functools.cache(joblib.cpu_count)
 
 
-def default_thread_count() -> int:
-    """Every usable core, within the limit that joblib and cluster schedulers set for their workers."""
+def thread_limit(asked: int | None) -> int:
+    """By default every usable core, within the limit that joblib and cluster schedulers set for their workers."""
+    if asked is not None and asked > 0:
+        return min(asked, 4 * int(_usable_cores()))  # Each thread has buffers, and more cannot help.
     limit = os.environ.get("NUMBA_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(int(limit), _usable_cores())) if limit.isdigit() else int(_usable_cores())
 
