@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from harmonium.data.fasta import read_fasta as read_fasta
+    from harmonium.data.fasta import write_fasta as write_fasta
     from harmonium.errors import DivergenceError as DivergenceError
     from harmonium.errors import GreyValuesWarning as GreyValuesWarning
     from harmonium.errors import ModelFileError as ModelFileError
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "RBM": "estimators.rbm",
     "load": "estimators.loading",
+    "read_fasta": "data.fasta",
+    "write_fasta": "data.fasta",
     "Estimate": "likelihood.estimate",
     "DivergenceError": "errors",
     "ModelFileError": "errors",

@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +11,8 @@ import pandas as pd
 
 from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
 from harmonium.data.delimited import read_delimited
+from harmonium.data.fasta import is_fasta, read_fasta
+from harmonium.data.streams import file_errors
 
 # No gzip stream expands by more than this, which bounds what a header may claim.
 _DEFLATE_MAX_RATIO = 1032
@@ -20,27 +21,17 @@ _DEFLATE_MAX_RATIO = 1032
 def read_table(
     path: str | os.PathLike[str], *, header: bool | None = None, columns: Sequence[str] | None = None
 ) -> np.ndarray | pd.DataFrame:
-    """Read the rows of an IDX, .npy or numeric CSV file, gzipped if its name ends in .gz.
+    """Read the rows of an IDX, .npy, FASTA or numeric CSV file, gzipped if its name ends in .gz.
 
-    Images are flattened to one row each. A CSV file with column names gives a data frame, and
+    Images and sequences become one row each. A CSV file with column names gives a data frame, and
     everything else an array. `header` says whether there are names; by default the file decides.
     From a file with names, `columns` picks those to read, in that order.
     """
     path = Path(path)
-    try:
+    if is_fasta(path):
+        return read_fasta(path)[1]
+    with file_errors(path):
         return _read(path, header, columns)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path}: the gzip data is cut short or damaged ({error}). "
-            "Fetch the file again, or drop the .gz from its name if it is not compressed."
-        ) from error
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path}: this is not IDX, .npy or UTF-8 text. "
-            "Save it as UTF-8 CSV, or end its name in .gz if it is gzipped."
-        ) from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 def _read(path: Path, header: bool | None, columns: Sequence[str] | None) -> np.ndarray | pd.DataFrame:

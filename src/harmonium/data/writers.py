@@ -2,7 +2,6 @@
 
 import gzip
 import os
-from contextlib import nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from harmonium.data.cells import escape_formula
-from harmonium.storage.atomic import atomic_write
+from harmonium.data.streams import open_output
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".npy", ".csv.gz", ".tsv.gz", ".npy.gz")
 
@@ -20,11 +19,7 @@ def write_table(path: str | os.PathLike[str], rows: np.ndarray | pd.DataFrame) -
     name = Path(path).name.lower()
     if not name.endswith(TABLE_EXTENSIONS):
         raise ValueError(f"{path}: unknown format. End the name in one of {', '.join(TABLE_EXTENSIONS)}.")
-    with (
-        atomic_write(path) as file,
-        # With no name or time inside, the same rows give the same bytes.
-        gzip.GzipFile("", "wb", 6, file, mtime=0) if name.endswith(".gz") else nullcontext(file) as stream,
-    ):
+    with open_output(path) as stream:
         if name.endswith((".npy", ".npy.gz")):
             np.save(stream, np.asarray(rows), allow_pickle=False)
         else:
@@ -35,6 +30,7 @@ def _write_delimited(stream: IO[bytes] | gzip.GzipFile, rows: np.ndarray | pd.Da
     names = [escape_formula(str(name)) for name in rows.columns] if isinstance(rows, pd.DataFrame) else False
     values = np.asarray(rows)
     # Binary samples read better as 0 and 1 than as 0.0 and 1.0, or False and True.
-    if np.all(np.abs(values) < 2**31) and np.array_equal(values, whole := values.astype(np.int32)):
+    is_small = values.dtype.kind in "biuf" and np.all(np.abs(values) < 2**31)
+    if is_small and np.array_equal(values, whole := values.astype(np.int32)):
         values = whole
     pd.DataFrame(values, copy=False).to_csv(stream, sep=separator, header=names, index=False, lineterminator="\n")

@@ -1,0 +1,41 @@
+"""What all data files share: gzip by name, and errors that name the file."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import IO
+
+from harmonium.storage.atomic import atomic_write
+
+
+@contextmanager
+def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn faults in the content of a file that is being read into a ValueError that names it."""
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path}: the gzip data is cut short or damaged ({error}). "
+            "Fetch the file again, or drop the .gz from its name if it is not compressed."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path}: this is not IDX, .npy or UTF-8 text. "
+            "Save it as UTF-8 CSV, or end its name in .gz if it is gzipped."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+@contextmanager
+def open_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    """A stream that replaces the file whole or not at all, compressed if its name ends in .gz."""
+    gzipped = os.fspath(path).lower().endswith(".gz")
+    with (
+        atomic_write(path) as file,
+        # With no name or time inside, the same rows give the same bytes.
+        gzip.GzipFile("", "wb", 6, file, mtime=0) if gzipped else nullcontext(file) as stream,
+    ):
+        yield stream
