@@ -21,6 +21,9 @@ WEIGHTS = RNG.normal(size=(6, 3)).astype(np.float32)
 VISIBLE_BIAS = RNG.normal(size=6).astype(np.float32)
 HIDDEN_BIAS = RNG.normal(size=3).astype(np.float32)
 QUICK = "--hidden 3 --epochs 2 --seed 0"
+POTTS = "--model bm --method pseudo_likelihood --seed 0"
+# The first three agree in at least four of the five sites.
+FAMILY = ["ACGUA", "ACGUC", "ACGUG", "CAU-A", "GGAAC", "UUCCN"]
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +34,18 @@ def files(tmp_path, monkeypatch):
     known = hm.RBM.from_parameters(WEIGHTS, VISIBLE_BIAS, HIDDEN_BIAS)
     known.save("known.safetensors")
     known.to_mat("known.mat")
+    hm.write_fasta("family.fa", FAMILY)
+
+
+@pytest.fixture(scope="module")
+def fitted_potts():
+    return hm.BoltzmannMachine(0, visible="categorical", method="pseudo_likelihood", random_state=0).fit(FAMILY)
+
+
+@pytest.fixture
+def potts(files, fitted_potts):
+    fitted_potts.save("potts.safetensors")
+    return fitted_potts
 
 
 def run(command, exit_code=0):
@@ -165,12 +180,100 @@ def test_the_picture_shows_the_samples():
         assert_array_equal(np.asarray(picture)[1:-1:16, 1:-1:16], 255 * expected.reshape(2, 3))
 
 
+def test_fit_gives_the_general_machine_that_the_library_gives():
+    spins, chain = 2 * BITS.astype(int) - 1, np.eye(6, k=1) + np.eye(6, k=-1)
+    pd.DataFrame(spins, columns=NAMES).to_csv("spins.csv", index=False)
+    pd.DataFrame(chain, index=NAMES, columns=NAMES).to_csv("chain.csv")
+    run(
+        f"fit spins.csv -o m.safetensors --model bm {QUICK} --visible spin --hidden-units spin "
+        "--inference mean_field --l1 0.001 --visible-mask chain.csv"
+    )
+    settings = {"visible": "spin", "hidden": "spin", "inference": "mean_field", "l1": 0.001, "visible_mask": chain}
+    expected = hm.BoltzmannMachine(3, n_epochs=2, random_state=0, **settings).fit(spins)
+    couplings = hm.load("m.safetensors").visible_couplings_
+    assert_array_equal(couplings, expected.visible_couplings_)
+    assert couplings[chain == 1].any()
+    assert not couplings[chain == 0].any()
+    run("sample m.safetensors -n 20 --steps 3 -o s.csv")
+    assert set(pd.read_csv("s.csv").to_numpy().flat) == {-1, 1}
+    run("couplings m.safetensors -o c.csv")
+    assert list(pd.read_csv("c.csv")) == NAMES
+
+
+def test_categories_are_not_taken_for_pixels():
+    codes = np.array([0, 200, 255], np.uint8)[np.random.default_rng(0).integers(0, 3, (40, 3))]
+    np.save("codes.npy", codes)
+    run(f"fit codes.npy -o m.safetensors --visible categorical {QUICK}")
+    assert run("transform m.safetensors codes.npy -o h.npy").stderr == ""
+    assert_array_equal(np.load("h.npy"), hm.load("m.safetensors").transform(codes))
+
+
+def test_fit_reports_the_alignment_and_its_reweighting(potts):
+    lines = run(f"fit family.fa -o m.safetensors {POTTS}").stdout.splitlines()
+    assert lines[:2] == ["Read 6 RNA sequences of 5 sites.", "Reweighted at 80% identity: 4.0 effective rows."]
+    assert "5 visible and 0 hidden units" in lines[2]
+    assert_array_equal(hm.load("m.safetensors").visible_couplings_, potts.visible_couplings_)
+
+
+@pytest.mark.parametrize(("option", "n_effective"), [("", 4), ("--no-reweighting", 6), ("--sequence-identity 0.9", 6)])
+def test_reweighting_follows_the_options(option, n_effective):
+    summary = json.loads(run(f"fit family.fa -o m.safetensors {QUICK} {option} --json").stdout)
+    assert summary["n_effective_rows"] == pytest.approx(n_effective)
+    assert [summary[key] for key in ("n_rows", "alphabet", "visible_units")] == [6, "-ACGU", "categorical"]
+
+
+def test_a_fasta_file_is_an_alignment_however_few_its_letters():
+    hm.write_fasta("two.fa", ["AAC", "ACC", "CAA"])
+    run(f"fit two.fa -o first.safetensors --model bm {QUICK}")
+    run("fit two.fa -o second.safetensors --resume first.safetensors --epochs 1")
+    run("transform second.safetensors two.fa -o h.npy")
+    model = hm.load("second.safetensors")
+    assert (model.alphabet_, model.history_[-1]["epoch"]) == ("-ACGT", 3)
+    assert_array_equal(np.load("h.npy"), model.transform("two.fa"))
+
+
+def test_sequences_are_scored_and_sampled(potts):
+    estimate = json.loads(run("score potts.safetensors family.fa --json").stdout)
+    assert estimate["value"] == pytest.approx(float(potts.log_likelihood(FAMILY)))
+    expected = potts.sample(4, n_steps=3, random_state=2)
+    for output in "s.fa.gz", "s.csv":
+        run(f"sample potts.safetensors -n 4 --steps 3 --seed 2 -o {output}")
+    assert_array_equal(hm.read_fasta("s.fa.gz")[1], expected)
+    assert_array_equal(np.loadtxt("s.csv", str, delimiter=","), expected)
+
+
+def test_couplings_and_mutations_are_the_librarys(potts):
+    run("couplings potts.safetensors -o c.csv")
+    assert_allclose(np.loadtxt("c.csv", delimiter=","), potts.coupling_scores(), rtol=1e-6)
+    assert "first of the 6 sequences" in run("mutations potts.safetensors family.fa -o m.csv").stderr
+    changes = pd.read_csv("m.csv")
+    assert list(changes) == ["gap", "A", "C", "G", "U"]
+    assert_allclose(changes, potts.score_mutations(FAMILY[0]), rtol=1e-6)
+
+
+@pytest.mark.usefixtures("potts")
 @pytest.mark.parametrize(
     ("command", "exit_code", "cause"),
     [
         ("fit absent.csv -o m.mat", 2, "'absent.csv' does not exist"),
         ("fit bits.csv", 2, "Missing option '-o'"),
-        ("fit bits.csv -o m.mat --hidden 0", 2, "--hidden"),
+        ("fit bits.csv -o m.mat --hidden 0", 2, "Only --model bm takes --hidden 0"),
+        ("fit bits.csv -o m.mat --l1 0.1 --method exact", 2, "Only --model bm takes --l1 and --method exact"),
+        ("fit bits.csv -o m.safetensors --model bm --recipe hinton2006", 2, "Only --model rbm takes --recipe"),
+        ("fit bits.csv -o m.safetensors --model bm --resume known.mat", 2, "Leave out --model"),
+        ("fit family.fa -o m.safetensors --sequence-identity 0.9 --no-reweighting", 2, "not both"),
+        ("fit bits.csv -o m.mat --model bm", 1, "only an RBM of binary units"),
+        ("fit family.fa -o m.mat", 1, "only an RBM of binary units"),
+        ("fit bits.csv -o m.safetensors --model bm --visible-mask narrow.npy", 1, "visible_mask"),
+        ("fit ragged.fa -o m.safetensors", 1, "line 3: sequence 2 ('sequence_2') has length 4"),
+        ("score known.mat family.fa", 1, "trained on numbers"),
+        ("score potts.safetensors narrow.npy", 1, "trained on sequences"),
+        ("score potts.safetensors protein.fa", 1, "'L' at row 0, site 3"),
+        ("transform potts.safetensors family.fa -o h.npy", 1, "no hidden units"),
+        ("sample known.mat -o s.fasta", 1, "not trained on sequences"),
+        ("sample potts.safetensors -o s.png", 1, "no picture"),
+        ("couplings known.mat -o c.csv", 1, "--model bm"),
+        ("mutations known.mat family.fa -o m.csv", 1, "not trained on sequences"),
         ("--nonsense", 2, "No such option"),
         ("fit bits.csv -o m.pkl", 1, "one of .safetensors, .mat"),
         ("fit bits.csv -o absent/m.mat", 1, "there is no folder"),
@@ -191,6 +294,8 @@ def test_the_picture_shows_the_samples():
 def test_a_mistake_gives_one_line_and_changes_no_file(command, exit_code, cause):
     Path("gap.csv").write_text("a,b\n1,0\n1,\n")
     Path("ages.csv").write_text("a,age\n1,30\n0,200\n")
+    hm.write_fasta("ragged.fa", ["ACGUA", "ACGU"])
+    hm.write_fasta("protein.fa", ["MKVLE"])
     np.save("narrow.npy", BITS[:, :5])
     np.save("infinite.npy", np.where(BITS, np.inf, 0))
     before = {path: path.read_bytes() for path in Path().iterdir()}

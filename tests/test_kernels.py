@@ -100,7 +100,7 @@ def test_update_follows_its_formulas(backend, n_data, n_model, n_v, n_h, kind, d
     parameters = [backend.parameter(p) for p in start]
     schedules = np.array([[rate], [momentum]], np.float32)
     ascents = [
-        backend.ascent(p, {k: backend.parameter(x) for k, x in m.items()}, *schedules)
+        backend.ascent(p, {k: backend.parameter(x) for k, x in m.items()}, *schedules, decay * (len(p.shape) == 2))
         for p, m in zip(parameters, moments, strict=True)
     ]
     centres = [backend.parameter(offset) if centred else None for offset in offsets]
@@ -109,7 +109,7 @@ def test_update_follows_its_formulas(backend, n_data, n_model, n_v, n_h, kind, d
         LayerMoments(ascents[1], h_data, h_model, centres[1]),
     ]
     transposed = backend.transposed(parameters[2])
-    program.update(layers, [(0, 1, ascents[2], transposed)], decay, slide)
+    program.update(layers, [(0, 1, ascents[2], transposed)], slide)
     program.run(0, 1)
 
     def change(gradient, running):

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    Estimator = hm.RBM | hm.BoltzmannMachine
+
 MODEL_EXTENSIONS = (".safetensors", ".mat")
 
 
@@ -35,20 +37,25 @@ def check_output(path: Path, extensions: Sequence[str] | None, others: Sequence[
     raise click.ClickException(f"Cannot write {path}: {fault}.")
 
 
-def load_model(path: Path, n_threads: int | None) -> hm.RBM:
+def is_mat(path: Path) -> bool:
+    return path.name.lower().endswith(".mat")
+
+
+def load_model(path: Path, n_threads: int | None) -> Estimator:
     return hm.load(path).set_params(n_threads=n_threads)
 
 
-def save_model(model: hm.RBM, path: Path) -> None:
+def save_model(model: Estimator, path: Path) -> None:
     # Whoever loads the file and calls `fit` should start afresh, even if this run was resumed.
     model.set_params(warm_start=False)
-    if path.name.lower().endswith(".mat"):
+    if is_mat(path):
+        assert isinstance(model, hm.RBM)
         model.to_mat(path)
     else:
         model.save(path)
 
 
-def read_for_model(model: hm.RBM, path: Path, header: bool | None) -> np.ndarray | pd.DataFrame:
+def read_for_model(model: Estimator, path: Path, header: bool | None) -> np.ndarray | pd.DataFrame:
     """Read a data file with the columns and units that the model was trained on."""
     import numpy as np
     import pandas as pd
@@ -58,12 +65,17 @@ def read_for_model(model: hm.RBM, path: Path, header: bool | None) -> np.ndarray
 
     names = getattr(model, "feature_names_in_", None)
     values = np.asarray(read_table(path, header=header, columns=names))
+    is_letters = values.dtype.kind == "U"
+    if is_letters and model.visible_units_ != "categorical":
+        raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
+    if model.alphabet_ and not is_letters:
+        raise click.ClickException(f"{path} holds numbers, but the model was trained on sequences. Give a FASTA file.")
     if values.shape[1] != model.n_features_in_:
         raise click.ClickException(
             f"{path} has {values.shape[1]} columns, but the model has {model.n_features_in_}. "
             "Give data with the columns that it was trained on."
         )
-    if model.pixel_scale_ == 1 and looks_like_pixels(values):
+    if model.visible_units_ == "binary" and model.pixel_scale_ == 1 and looks_like_pixels(values):
         notify(f"Dividing the 0-255 values of {path} by 255, as the model takes values from 0 to 1.")
         values = np.divide(values, 255, dtype=np.float32)
     return values if names is None else pd.DataFrame(values, columns=names, copy=False)

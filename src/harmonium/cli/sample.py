@@ -22,7 +22,7 @@ def _parse_shape(context: click.Context, option: click.Parameter, text: str | No
 @click.command()
 @options.model_argument
 @click.option("-n", "--samples", "n_samples", type=COUNT, default=100, metavar="N", help="Rows to draw (100).")
-@options.output_option("A table (.csv, .tsv or .npy, with or without .gz) or a grid of images (.png).")
+@options.output_option("A table (.csv, .tsv, .npy) or sequences (.fasta), with or without .gz; or images (.png).")
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
 @click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square by default.")
 @options.seed_option
@@ -39,22 +39,29 @@ def sample(
     as_json: bool,
 ) -> None:
     """Draw new rows from MODEL."""
+    from harmonium.data.fasta import is_fasta, write_fasta
     from harmonium.data.writers import TABLE_EXTENSIONS, write_table
     from harmonium.plots.grid import image_grid, tile_shape
     from harmonium.storage.atomic import atomic_write
 
-    check_output(output, [*TABLE_EXTENSIONS, ".png"], [model_path])
+    check_output(output, None if is_fasta(output) else [*TABLE_EXTENSIONS, ".fasta", ".png"], [model_path])
     is_picture = output.name.lower().endswith(".png")
     if shape and not is_picture:
         raise click.UsageError("--shape is for pictures. Leave it out, or write to a .png file.")
     model = load_model(model_path, n_threads)
-    # A shape that does not fit should fail before the sampling.
+    # An output that does not suit the model should fail before the sampling.
+    if is_fasta(output) and not model.alphabet_:
+        raise click.ClickException(f"Cannot write {output}: the model was not trained on sequences. Write a table.")
+    if is_picture and model.alphabet_:
+        raise click.ClickException(f"Cannot write {output}: sequences make no picture. Write a .fasta file.")
     tile_shape(model.n_features_in_, shape)
 
     rows = model.sample(n_samples, n_steps=n_steps, random_state=random_state)
     if is_picture:
         with atomic_write(output) as file:
             image_grid(rows, shape).save(file, "PNG")
+    elif is_fasta(output):
+        write_fasta(output, rows)
     else:
         write_table(output, rows)
     report_rows(output, rows.shape, as_json)

@@ -24,6 +24,8 @@ def transform(
 
     check_output(output, TABLE_EXTENSIONS, [model_path, data_path])
     model = load_model(model_path, n_threads)
+    if not len(model.hidden_bias_):
+        raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
     features = model.transform(read_for_model(model, data_path, header))
     write_table(output, features)
     report_rows(output, features.shape, as_json)

@@ -15,7 +15,6 @@ from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.interrupts import deferred_interrupt
 from harmonium.estimators.progress import ProgressBar
 from harmonium.learning.epochs import Pool
-from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import Trainer
 from harmonium.model.machine import Machine

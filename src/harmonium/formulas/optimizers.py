@@ -12,10 +12,13 @@ def momentum_step(xp: Any, gradient: Any, velocity: Any, rate: Any, momentum: An
 
 
 def adam_step(xp: Any, gradient: Any, mean: Any, square: Any, rate: Any, momentum: Any) -> tuple[Any, Any, Any]:
-    """The change and the new running moments (Kingma & Ba 2015). `rate` comes from `adam_rate`."""
+    """The step size, by which the new mean is multiplied, and the new running moments (Kingma & Ba 2015).
+
+    `rate` comes from `adam_rate`.
+    """
     mean = _without_dust(xp, gradient + momentum * (mean - gradient))
     square = ADAM_MEMORY * square + (1 - ADAM_MEMORY) * (gradient * gradient + ADAM_FLOOR**2)
-    return rate * mean / xp.sqrt(square), mean, square
+    return rate / xp.sqrt(square), mean, square
 
 
 def adam_rate(rate: Any, momentum: Any, n_updates: Any) -> Any:
@@ -26,3 +29,8 @@ def adam_rate(rate: Any, momentum: Any, n_updates: Any) -> Any:
 def _without_dust(xp: Any, x: Any) -> Any:
     # Where the gradient stays zero, a running sum would decay into slow subnormal numbers.
     return xp.where(xp.abs(x) < 1e-20, 0.0, x)
+
+
+def shrink(xp: Any, x: Any, amount: Any) -> Any:
+    """The proximal step of an L1 penalty: towards zero, and no further."""
+    return x - xp.minimum(xp.maximum(x, -amount), amount)

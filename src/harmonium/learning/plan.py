@@ -6,10 +6,12 @@ import numpy as np
 
 from harmonium.formulas.optimizers import adam_rate
 
+LARGE_MODEL = 2**24  # Parameters, beyond which extra copies of them are avoided.
+
 
 @dataclass(frozen=True)
 class Plan:
-    method: str  # "cd" restarts the chains at each batch; "pcd" keeps them.
+    method: str  # "cd", "pcd", or without hidden units "pseudo_likelihood" or "exact".
     n_gibbs_steps: int
     n_chains: int
     n_epochs: int
@@ -19,6 +21,8 @@ class Plan:
     momentum: float
     weight_decay: float
     centering: bool
+    l1: float = 0.0
+    inference: str = "gibbs"  # Or "mean_field": how coupled hidden units follow the data.
     rate_decays: bool = False  # Linearly, to zero at the end of the run.
     averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harmonium.backends import LayerMoments, Rows
+from harmonium.backends import Ascent, LayerMoments, Rows
 from harmonium.learning.epochs import Epochs
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
@@ -12,6 +12,7 @@ from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.population import Population
 
 _OFFSET_SLIDE = 0.01
+_SETTLING_SWEEPS = {"gibbs": 5, "mean_field": 10}
 _ERROR_PERIOD = 64
 _AVERAGING_PERIOD = 16
 _MOST_SCHEDULED_ROWS = 2**18
@@ -28,11 +29,14 @@ class Step:
         self._sizes = np.zeros(self.window, np.int64)
         self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
         self._errors = backend.tally(self.window, machine.sizes[VISIBLE])
-        # Contrastive divergence reconstructs each batch anyway. Persistent CD pays extra, so it samples.
-        self._error_period = 1 if plan.method == "cd" else min(_ERROR_PERIOD, epochs.n_steps)
+        # The other methods reconstruct each batch anyway. Persistent CD pays extra, so it samples.
+        self._error_period = min(_ERROR_PERIOD, epochs.n_steps) if plan.method == "pcd" else 1
 
         self._restore_optimizer(state)
-        if plan.method == "cd":
+        if plan.method == "pseudo_likelihood":
+            data = self._record_data_phase(rows, epochs.batch_size)
+            self._chains = self._record_error(data, epochs.batch_size)
+        elif plan.method == "cd":
             data = self._record_data_phase(rows, epochs.batch_size)
             self._chains = Population(self.program, machine, epochs.batch_size, self._sizes)
             self._chains.current = list(data.current)
@@ -68,17 +72,18 @@ class Step:
         measured = steps % self._error_period == 0
         return self._errors.numpy()[slots] * measured, sizes * measured
 
-    def saved_in(self, state: TrainingState) -> TrainingState:
+    def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(
             state,
-            moments=[{name: x.numpy() for name, x in moments.items()} for moments in self._moments],
+            moments=[{name: x.numpy() for name, x in moments.items()} for moments in self._moments if with_moments],
             offsets=[offset.numpy() for offset in self._offsets],
             chains=[draws.numpy() for draws in self._chains.draws] if self.plan.method == "pcd" else [],
         )
 
     def _restore_optimizer(self, state: TrainingState) -> None:
         backend, names = self.machine.backend, self.plan.moment_names
-        if state.moments and set(state.moments[0]) == names:
+        saved = [{name: x.shape for name, x in moments.items()} for moments in state.moments]
+        if saved == [dict.fromkeys(names, p.shape) for p in self.machine.parameters]:
             self._moments = [{name: backend.parameter(x) for name, x in moments.items()} for moments in state.moments]
         else:
             self._moments = [{name: backend.zeros(p.shape) for name in sorted(names)} for p in self.machine.parameters]
@@ -103,15 +108,21 @@ class Step:
             n_visible = self.machine.sizes[VISIBLE]
             data.current[VISIBLE] = self.machine.backend.real_states(batch_size, n_visible, self._sizes, data=True)
         self.program.read(data.current[VISIBLE], rows, self._batches, redraw=True)
-        data.sweep(self.machine.layout.hidden, means=True, draw=self.plan.method == "cd")
+        for layer in self.machine.layout.hidden:
+            if self.machine.is_coupled(layer):
+                draws = self.plan.inference == "gibbs"
+                data.sweep([layer], draw=draws, means=not draws, settle=_SETTLING_SWEEPS[self.plan.inference])
+            else:
+                data.sweep([layer], draw=self.plan.method == "cd", means=True)
         return data
 
-    def _record_error(self, data: Population, batch_size: int) -> None:
+    def _record_error(self, data: Population, batch_size: int) -> Population:
         echo = Population(self.program, self.machine, batch_size, self._sizes)
         echo.current = list(data.current)
         with self.program.every(self._error_period):
-            echo.sweep([VISIBLE], draw=False, means=True)
-            self.program.record_squared_error(self._errors, data.current[VISIBLE], echo.values[VISIBLE])
+            echo.current[VISIBLE] = echo.compute_conditional_means(VISIBLE)
+            self.program.record_squared_error(self._errors, data.current[VISIBLE], echo.current[VISIBLE])
+        return echo
 
     def _record_model_phase(self, reconstructed: Population | None = None) -> None:
         plan, chains = self.plan, self._chains
@@ -120,24 +131,33 @@ class Step:
             chains.sweep([VISIBLE], draw=plan.samples_visible, means=reconstructs or not plan.samples_visible)
             if reconstructed and reconstructs:
                 self.program.record_squared_error(self._errors, reconstructed.current[VISIBLE], chains.values[VISIBLE])
-            chains.sweep(self.machine.layout.hidden, draw=plan.method == "pcd" or not is_last, means=is_last)
+            for layer in self.machine.layout.hidden:
+                needs_means = is_last and not self.machine.is_coupled(layer)
+                chains.sweep([layer], draw=plan.method == "pcd" or not needs_means, means=needs_means)
 
     def _record_update(self, data: Population) -> None:
-        machine = self.machine
-        ascents = [
-            machine.backend.ascent(values, moments, self._rates, self._momenta)
-            for values, moments in zip(machine.parameters, self._moments, strict=True)
-        ]
-        # Hidden units enter the moments by their means, which vary less than draws.
-        positive, negative = ([phase.current[VISIBLE], *phase.values[VISIBLE + 1 :]] for phase in (data, self._chains))
-        layers = [
-            LayerMoments(ascents[k], positive[k], negative[k], self._offsets[k] if self._offsets else None)
-            for k in range(len(machine.sizes))
-        ]
+        machine, layout = self.machine, self.machine.layout
+        pending = zip(machine.parameters, self._moments, strict=True)
+
+        def ascent(step: float | None = None, mask: np.ndarray | None = None) -> Ascent:
+            """For the next parameter. Penalties are meant for the user's parameters, which are `step` times smaller."""
+            penalties = (self.plan.weight_decay / step**2, self.plan.l1 / step) if step else (0.0, 0.0)
+            return machine.backend.ascent(*next(pending), self._rates, self._momenta, *penalties, mask)
+
+        biases = [ascent() for _ in layout.layers]
         couplings = [
-            (coupling.below, coupling.above, ascent, downward)
-            for coupling, ascent, downward in zip(
-                machine.layout.couplings, ascents[len(layers) :], machine.downward, strict=True
-            )
+            (c.below, c.above, ascent(layout.layers[c.below].step * layout.layers[c.above].step, c.mask), downward)
+            for c, downward in zip(layout.couplings, machine.downward, strict=True)
         ]
-        self.program.update(layers, couplings, self.plan.weight_decay, _OFFSET_SLIDE)
+        layers = []
+        for k, (layer, inner) in enumerate(zip(layout.layers, machine.inner, strict=True)):
+            # Independent hidden units enter the moments by their means, which vary less than draws.
+            by_means = k != VISIBLE and not inner.values
+            positive, negative = (phase.values[k] if by_means else phase.current[k] for phase in (data, self._chains))
+            within = None
+            if inner.values:
+                within = ascent(layer.step**2, None if inner.is_sparse else layer.learned_pairs()), inner
+            layers.append(
+                LayerMoments(biases[k], positive, negative, self._offsets[k] if self._offsets else None, within)
+            )
+        self.program.update(layers, couplings, _OFFSET_SLIDE, conditional=self.plan.method == "pseudo_likelihood")

@@ -7,7 +7,7 @@ import numpy as np
 from harmonium.backends import Backend, Rows
 from harmonium.errors import DivergenceError
 from harmonium.learning.epochs import Epochs, Pool
-from harmonium.learning.plan import Plan
+from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
 from harmonium.likelihood.free_energy import pseudo_likelihood
@@ -78,7 +78,11 @@ class Trainer:
         else:
             parameters = run.best_parameters if run.n_worse else self._result.fetch()
             run.averages = []
-        return self.machine.layout.with_parameters(parameters), self._step.saved_in(self.state)
+        # A finished schedule starts afresh anyway, so a large model is spared the copies.
+        is_spent = run.is_finished and self.plan.rate_decays and sum(p.size for p in parameters) > LARGE_MODEL
+        return self.machine.layout.with_parameters(parameters), self._step.saved_in(
+            self.state, with_moments=not is_spent
+        )
 
     def _close_epoch(self) -> None:
         run = self.run

@@ -29,7 +29,7 @@ def log_partition(
         return annealed_log_partition(machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed)
     if n_terms(machine.layout) > _MOST_TERMS:
         raise ValueError(
-            f"The model is too large for method='exact': its smaller layer has 2^{min(machine.sizes)} states. "
+            f"The model is too large for method='exact': that would sum about 2^{n_terms(machine.layout).bit_length() - 1} terms. "
             "Use method='ais'."
         )
     return exact_log_partition(machine.layout)

@@ -12,7 +12,7 @@ _SMOOTHING = 0.01
 
 
 def column_means(backend: Backend, rows: Rows, subset: np.ndarray) -> np.ndarray:
-    columns = Machine((Layer(Binary, np.zeros(rows.n_columns)),), ())
+    columns = Machine((Layer(Binary(), np.zeros(rows.n_columns)),), ())
     batch, sums = Pass(DeviceMachine(backend, columns), rows, subset=subset), backend.zeros((rows.n_columns,))
     batch.program.add_column_sums(sums, batch.current[VISIBLE])
     batch.run()
@@ -22,8 +22,13 @@ def column_means(backend: Backend, rows: Rows, subset: np.ndarray) -> np.ndarray
 def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndarray]:
     """For each layer. Hidden units start uniform; visible ones at the base rates, else at their own biases."""
     visible, biases = machine.layers[VISIBLE], [np.zeros(layer.size) for layer in machine.layers]
-    if base_rates is None:
-        biases[VISIBLE] = visible.bias
-    else:
-        biases[VISIBLE] = visible.units.field_for_mean(np, base_rates + _SMOOTHING * (1 - 2 * base_rates))
+    uniform = visible.uniform_mean
+    if base_rates is not None:
+        biases[VISIBLE] = visible.units.field_for_mean(np, base_rates + 2 * _SMOOTHING * (uniform - base_rates))
+        return biases
+    # The change from spins to 0/1 moves part of every coupling into the biases. This takes it out again.
+    biases[VISIBLE] = visible.bias + (0 if visible.couplings is None else visible.couplings @ uniform)
+    for coupling in machine.couplings:
+        if coupling.below == VISIBLE and machine.layers[coupling.above].step != 1:
+            biases[VISIBLE] = biases[VISIBLE] + coupling.weights.sum(axis=1) / 2
     return biases

@@ -34,23 +34,31 @@ class Pass(Population):
         sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
         super().__init__(machine.backend.program(), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step
+        self._sizes, self._batches = sizes, np.resize(order.astype(np.int64), (len(sizes), per_step))
+        self.read(layer, rows, binarise=binarise)
+
+    def read(self, layer: int, rows: Rows, *, binarise: bool = False) -> None:
         if not binarise:
-            self.current[layer] = machine.backend.real_states(per_step, machine.sizes[layer], sizes, data=True)
-        self.program.read(self.current[layer], rows, np.resize(order.astype(np.int64), (len(sizes), per_step)))
+            n_rows, n_units = self._batches.shape[1], self.machine.sizes[layer]
+            self.current[layer] = self.machine.backend.real_states(n_rows, n_units, self._sizes, data=True)
+        self.program.read(self.current[layer], rows, self._batches)
 
     def run(self) -> None:
         self.program.run(0, self.n_steps)
 
-    def collect(self, states: States) -> np.ndarray:
-        """Run the pass and return what `states` held for each row."""
+    def output(self, states: States) -> np.ndarray:
+        """An array that `run` fills with what `states` hold for each row at this point of the record."""
         out = np.empty((self.n_rows, states.n_units), np.float32)
         self.program.write(states, out)
+        return out
+
+    def collect(self, states: States) -> np.ndarray:
+        out = self.output(states)
         self.run()
         return out
 
 
-def conditional_means(machine: DeviceMachine, rows: Rows, route: list[int]) -> np.ndarray:
-    """Read the rows into the first layer of `route` and pass means along it to the last."""
-    batch = Pass(machine, rows, route[0])
-    batch.sweep(route[1:], draw=False, means=True)
-    return batch.collect(batch.current[route[-1]])
+def pieces(subset: np.ndarray, cells_per_row: int) -> list[np.ndarray]:
+    """Cut row numbers into runs whose intermediate arrays stay small."""
+    size = max(1, 4 * _CELLS_PER_STEP // cells_per_row)
+    return [subset[first : first + size] for first in range(0, len(subset), size)]

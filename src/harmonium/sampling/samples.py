@@ -2,12 +2,17 @@
 
 import numpy as np
 
-from harmonium.backends import Program, Tiled
 from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.population import Population, Tempering
 
 DEFAULT_SWEEPS = 2_000
 _CHAINS_AT_ONCE = 256
+
+
+def chain_groups(n_chains: int) -> tuple[int, int]:
+    """How many groups run one after another, and the chains in each."""
+    n_groups = -(-n_chains // _CHAINS_AT_ONCE)
+    return n_groups, -(-n_chains // n_groups)
 
 
 def draw_samples(
@@ -24,19 +29,16 @@ def draw_samples(
     itself. By default they are annealed first, since a sudden start strands them in poor modes.
     """
     backend, n_visible = machine.backend, machine.sizes[VISIBLE]
-    n_groups = -(-n_samples // _CHAINS_AT_ONCE)
-    n_chains = -(-n_samples // n_groups)
+    n_groups, n_chains = chain_groups(n_samples)
     betas = np.ones(1) if n_sweeps else np.minimum(1, np.linspace(0, 1.25, DEFAULT_SWEEPS)) ** 0.5
     n_sweeps = n_sweeps or DEFAULT_SWEEPS
     bases = [backend.parameter(bias) for bias in base_biases]
 
     chains = Population(backend.program([seed, 0]), machine, n_chains, fixed_parameters=True)
-    start = backend.program([seed, 1])
-    draw_from_base(start, chains, bases[VISIBLE])
     if given is not None:
         free, known = (backend.binary_states(n_chains, n_visible) for _ in range(2))
         chains.clamps[VISIBLE] = free, known
-        start.clamp(chains.draws[VISIBLE], free, known)
+    start = chains.starter([seed, 1], bases)
     chains.sweep([*machine.layout.hidden, VISIBLE], tempering=Tempering(betas.astype(np.float32), bases))
 
     samples = np.empty((n_groups, n_chains, n_visible), np.uint8)
@@ -49,8 +51,3 @@ def draw_samples(
         chains.program.run(group * n_sweeps, (group + 1) * n_sweeps)
         samples[group] = chains.draws[VISIBLE].numpy()
     return samples.reshape(-1, n_visible)[:n_samples]
-
-
-def draw_from_base(program: Program, chains: Population, base: Tiled) -> None:
-    """Record a draw of the visible layer at β = 0."""
-    program.activate(chains.values[VISIBLE], draws=chains.draws[VISIBLE], betas=np.zeros(1, np.float32), base=base)

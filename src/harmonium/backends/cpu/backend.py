@@ -4,8 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_TILES, SPARSE, States, Tiled, n_groups
+from harmonium.backends.cpu.buffers import (
+    BINARY,
+    DENSE,
+    NO_STATES,
+    NO_TILES,
+    SPARSE,
+    States,
+    Tiled,
+    n_groups,
+    packed_bits,
+)
 from harmonium.backends.cpu.compiler import compile_kernels
+from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.rows import SCAN_ROWS, Source, scan_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent, transpose
@@ -66,8 +77,35 @@ class CpuBackend:
         return Tally(n_slots, n_units)
 
     @staticmethod
-    def ascent(values: Tiled, moments: dict[str, Tiled], rates: np.ndarray, momenta: np.ndarray) -> Ascent:
-        """A parameter with its schedules, under Adam if `moments` has a "square"."""
+    def inner(sites: np.ndarray | None, couplings: Any) -> Inner:
+        return Inner(sites, couplings)
+
+    def count_similar_rows(self, codes: np.ndarray, n_matches: int) -> np.ndarray:
+        """For each row of bytes, the rows that agree with it in at least `n_matches` places."""
+        from harmonium.backends.cpu.kernels.identity import count_similar_rows
+
+        return count_similar_rows(self.program(), codes, n_matches)
+
+    @staticmethod
+    def ascent(
+        values: Tiled,
+        moments: dict[str, Tiled],
+        rates: np.ndarray,
+        momenta: np.ndarray,
+        decay: float = 0.0,
+        l1: float = 0.0,
+        mask: np.ndarray | None = None,
+    ) -> Ascent:
+        """A parameter with its schedules and penalties, under Adam if `moments` has a "square"."""
         tiles = {name: moment.tiles for name, moment in moments.items()}
         means = tiles.get("mean", tiles.get("velocity", NO_TILES))
-        return Ascent(values.tiles, means, tiles.get("square", NO_TILES), rates, momenta)
+        return Ascent(
+            values.tiles,
+            means,
+            tiles.get("square", NO_TILES),
+            rates,
+            momenta,
+            decay,
+            l1,
+            NO_STATES.bits if mask is None else packed_bits(mask),
+        )

@@ -32,6 +32,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
     return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
 
 
+def packed_bits(rows: np.ndarray) -> Words2:
+    """A 0/1 matrix as words of shape (blocks, rows)."""
+    octets = np.packbits(rows.astype(bool, copy=False), axis=1, bitorder="little")
+    padding = (0, 0), (0, -octets.shape[1] % 8)
+    return np.ascontiguousarray(np.ascontiguousarray(np.pad(octets, padding)).view(np.uint64).T)
+
+
 class Tiled:
     """A vector or matrix of parameters."""
 
@@ -51,7 +58,7 @@ class Tiled:
 
     def largest_magnitude(self) -> float:
         """NaN if any entry is."""
-        return float(np.maximum(self.tiles.max(), -self.tiles.min()))
+        return float(np.maximum(self.tiles.max(initial=0), -self.tiles.min(initial=0)))
 
     def _pieces(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         matrix = np.atleast_2d(values)
@@ -83,9 +90,7 @@ class States(NamedTuple):
 
     def assign(self, rows: np.ndarray) -> None:
         """Set the states of a binary layer."""
-        wide = np.zeros((self.n_rows, len(self.bits) * WIDTH), bool)
-        wide[:, : self.n_units] = rows
-        self.bits[:, : self.n_rows] = np.packbits(wide, axis=1, bitorder="little").view(np.uint64).T
+        self.bits[:, : self.n_rows] = packed_bits(rows)
 
 
 NO_STATES = States.zeros(DENSE, 0, 0)

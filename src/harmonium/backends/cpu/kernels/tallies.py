@@ -4,12 +4,12 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import States, first_bits, lanes_of, n_groups, rows_at, tile_of
-from harmonium.backends.cpu.compiler import Doubles2, Floats1, Floats3, Kernel, inline
-from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, splat, stack_array, store, total, where
+from harmonium.backends.cpu.compiler import Doubles2, Floats1, Floats3, Kernel, Longs1, inline
+from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, splat, stack_array, total, where
 from harmonium.formulas.units import Binary
 
 _log_normaliser = lanewise(Binary.log_normaliser)
-_one_block = stack_array(types.float32, WIDTH)
+_one_block = stack_array(types.int64, WIDTH)
 
 
 class Tally:
@@ -43,12 +43,14 @@ def add_log_normalisers(
 
 @Kernel
 def add_linear_terms(
-    step: int, task: int, states: States, chunk: int, vector: Floats3, scales: Floats1, tally: Doubles2
+    step: int, task: int, states: States, chunk: int, factors: Floats3, scales: Floats1, tally: Doubles2
 ) -> None:
     block, first, last = tile_of(states, chunk, step, task)
     scale, slot = np.float64(scales[step % len(scales)]), _first_slot(tally, states, step)
     for row in range(first, last):
-        tally[block, slot + row] += scale * total(lanes_of(states, block, row) * load(vector, block))
+        tally[block, slot + row] += scale * total(
+            lanes_of(states, block, row) * load(factors, block, row * (factors.shape[1] > 1))
+        )
 
 
 @Kernel
@@ -62,22 +64,35 @@ def record_squared_error(step: int, block: int, states: States, others: States, 
 
 
 @Kernel
-def add_pseudo_likelihood(
-    step: int, task: int, states: States, bias: Floats3, fields: States, weights: Floats3, tally: Doubles2
+def add_flip_gains(
+    step: int, task: int, out: States, states: States, site_starts: Longs1, fields: States, weights: Floats3
 ) -> None:
-    """log p(unit | the rest) = −log(1 + exp(gain)), with the gain in log-probability from flipping the unit."""
+    """Add to each unit what the neighbour's log-normaliser gains from the unit's being on.
+
+    A binary unit is compared with its being off. A categorical one, whose site starts at `site_starts[unit]`,
+    is compared with the site's present state.
+    """
     block, row = task // states.n_rows, task % states.n_rows
     if row >= rows_at(states.sizes, step):
         return
-    signs, gains = _one_block(), _one_block()
-    store(where(states.bits[block, row], -1.0, 1.0), signs)
-    store(load(signs) * load(bias, block), gains)
-    n_lanes = min(WIDTH, states.n_units - block * WIDTH)
+    n_lanes, rivals = min(WIDTH, states.n_units - block * WIDTH), _one_block()
+    for lane in range(n_lanes if len(site_starts) else 0):
+        rival = site_starts[block * WIDTH + lane]
+        while rival < states.n_units - 1 and not _is_on(states, row, rival):
+            rival += 1
+        rivals[lane] = rival
     for other in range(len(weights)):
         field = load(fields.values, other, row)
         present = _log_normaliser(field)
         for lane in range(n_lanes):
-            flipped = _log_normaliser(field + load(weights, other, block * WIDTH + lane) * signs[lane])
-            gains[lane] += total(flipped - present)
-    terms = where(first_bits(n_lanes), _log_normaliser(load(gains)), 0.0)
-    tally[block, _first_slot(tally, states, step) + row] -= total(terms)
+            change, sign = load(weights, other, block * WIDTH + lane), np.float32(1)
+            if len(site_starts):
+                change -= load(weights, other, rivals[lane])
+            elif _is_on(states, row, block * WIDTH + lane):
+                sign = np.float32(-1)
+            out.values[block, row, lane] += sign * total(_log_normaliser(field + change * sign) - present)
+
+
+@inline
+def _is_on(states: States, row: int, unit: int) -> bool:
+    return states.bits[unit >> 6, row] >> np.uint64(unit & 63) & np.uint64(1) > 0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from harmonium.backends.cpu.buffers import States, lanes_of, rows_at
-from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, inline, routine
+from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import Factor, prepare
 from harmonium.backends.cpu.kernels.products import add_listed, add_product
 from harmonium.backends.cpu.lanes import (
@@ -19,11 +19,13 @@ from harmonium.backends.cpu.lanes import (
     store,
     total,
     transpose_square,
+    where,
 )
 from harmonium.formulas import optimizers
 
 _momentum_step = lanewise(optimizers.momentum_step)
 _adam_step = lanewise(optimizers.adam_step, types.UniTuple(Lanes(WIDTH), 3))
+_shrink = lanewise(optimizers.shrink)
 _square_tile = stack_array(types.float32, WIDTH, WIDTH)
 
 
@@ -35,6 +37,9 @@ class Ascent(NamedTuple):
     squares: Floats3
     rates: Floats1
     momenta: Floats1
+    decay: float
+    l1: float
+    mask: Words2  # The entries that may change; all, if it is empty.
 
 
 class Side(NamedTuple):
@@ -47,16 +52,25 @@ class Side(NamedTuple):
 
 
 @inline
-def _ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, momentum: float) -> Any:
+def ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, momentum: float) -> Any:
+    """Move one vector of parameters, with their penalties, and return the change."""
+    value = load(ascent.values, block, row)
+    gradient -= value * ascent.decay
+    if len(ascent.mask):
+        gradient = where(ascent.mask[block, row], gradient, 0.0)
     mean = load(ascent.means, block, row) if len(ascent.means) else splat(0.0)
     if len(ascent.squares):
-        change, mean, square = _adam_step(gradient, mean, load(ascent.squares, block, row), rate, momentum)
+        size, mean, square = _adam_step(gradient, mean, load(ascent.squares, block, row), rate, momentum)
         store(square, ascent.squares, block, row)
+        change = size * mean
     else:
         change = mean = _momentum_step(gradient, mean, rate, momentum)
+        size = splat(rate / (1 - momentum))
     if len(ascent.means):
         store(mean, ascent.means, block, row)
-    store(load(ascent.values, block, row) + change, ascent.values, block, row)
+    if ascent.l1:
+        change = _shrink(value + change, size * ascent.l1) - value
+    store(value + change, ascent.values, block, row)
     return change
 
 
@@ -78,10 +92,10 @@ def update_bias(
     store(gradient, gap, block)
     if len(offset):
         store(load(offset, block) + (mean - load(offset, block)) * slide, offset, block)
-    _ascend(bias, block, 0, gradient, bias.rates[step % len(bias.rates)], bias.momenta[step % len(bias.momenta)])
+    ascend(bias, block, 0, gradient, bias.rates[step % len(bias.rates)], bias.momenta[step % len(bias.momenta)])
 
 
-@inline
+@routine
 def _list_or_multiply(
     sums: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int
 ) -> bool:
@@ -106,10 +120,17 @@ def update_weights(
     model_above: States,
     below: Side,
     above: Side,
-    decay: float,
+    within: bool,
+    conditional: bool,
 ) -> None:
-    """Moments, centring, decay, optimiser and transposed copy, for one square of 64 × 64 weights."""
+    """Moments, centring, decay, optimiser and transposed copy, for one square of 64 × 64 weights.
+
+    Couplings `within` a layer are their own transposed copy. With `conditional`, the gradient is that of the
+    pseudo-likelihood: the model's states are the data below and their conditional means above.
+    """
     block, band = task // len(transposed), task % len(transposed)
+    if within and band > block:
+        return
     first, last = band * WIDTH, min((band + 1) * WIDTH, below.n_units)
     n_data, n_model = rows_at(data_above.sizes, step), rows_at(model_above.sizes, step)
 
@@ -117,6 +138,11 @@ def update_weights(
     data_sums, model_sums = _square_tile(), _square_tile()
     data_is_listed = _list_or_multiply(data_sums, data_below, step, first, last, data_means, n_data)
     model_is_listed = _list_or_multiply(model_sums, model_below, step, first, last, model_means, n_model)
+
+    if conditional:
+        _mirror_moments(model_sums, model_is_listed, model_below, model_above, step, block, band)
+        model_is_listed = False
+    data_share = (2 if conditional else 1) / n_data
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
     centred = len(above.offset) > 0
@@ -127,22 +153,46 @@ def update_weights(
             prefetch_to_write(transposed, band, block * WIDTH + k, lane)
         data = add_listed(splat(0.0), data_below, first + k, data_means) if data_is_listed else load(data_sums, k)
         model = add_listed(splat(0.0), model_below, first + k, model_means) if model_is_listed else load(model_sums, k)
-        gradient = data * (1 / n_data) - model * (1 / n_model) - load(weights.values, block, first + k) * decay
+        gradient = data * data_share - model * (1 / n_model)
         if centred:
             gradient -= load(above.gap, block) * below.offset[band, 0, k]
             gradient -= load(above.offset, block) * below.gap[band, 0, k]
-        change = _ascend(weights, block, first + k, gradient, rate, momentum)
+        change = ascend(weights, block, first + k, gradient, rate, momentum)
         if centred:
             drift += change * below.offset[band, 0, k]
             below.drift[band, block, k] = total(change * load(above.offset, block))
     if centred:
         store(drift, above.drift, block, band)
 
-    _copy_transposed(weights.values, transposed, block, band)
+    if within and band == block:
+        square = weights.values[block, first : first + WIDTH]
+        for k in range(1, last - first):
+            for lane in range(k):
+                square[lane, k] = square[k, lane]
+    else:
+        copy_transposed(weights.values, transposed, block, band)
 
 
 @routine
-def _copy_transposed(matrix: Floats3, transposed: Floats3, block: int, band: int) -> None:
+def _mirror_moments(
+    sums: Floats2, is_listed: bool, below: Factor, above: States, step: int, block: int, band: int
+) -> None:
+    """Complete this square's sums, and add the transposed sums of the square across the diagonal."""
+    n_rows, across, turned = rows_at(above.sizes, step), _square_tile(), _square_tile()
+    first, last = block * WIDTH, min((block + 1) * WIDTH, above.n_units)
+    if _list_or_multiply(across, below, step, first, last, above.values[band], n_rows):
+        for k in range(WIDTH):
+            listed = add_listed(splat(0.0), below, first + k, above.values[band]) if first + k < last else splat(0.0)
+            store(listed, across, k)
+    for square in range(16):
+        transpose_square(across, square // 4 * 16, square % 4 * 16, turned, square % 4 * 16, square // 4 * 16)
+    for k in range(min(WIDTH, above.n_units - band * WIDTH)):
+        own = add_listed(splat(0.0), below, band * WIDTH + k, above.values[block]) if is_listed else load(sums, k)
+        store(own + load(turned, k), sums, k)
+
+
+@routine
+def copy_transposed(matrix: Floats3, transposed: Floats3, block: int, band: int) -> None:
     for lane in range(0, min(WIDTH, transposed.shape[1] - block * WIDTH), 16):
         for row in range(0, min(WIDTH, matrix.shape[1] - band * WIDTH), 16):
             transpose_square(matrix[block], band * WIDTH + row, lane, transposed[band], block * WIDTH + lane, row)
@@ -150,7 +200,7 @@ def _copy_transposed(matrix: Floats3, transposed: Floats3, block: int, band: int
 
 @Kernel
 def transpose(step: int, task: int, matrix: Floats3, transposed: Floats3) -> None:
-    _copy_transposed(matrix, transposed, task // len(transposed), task % len(transposed))
+    copy_transposed(matrix, transposed, task // len(transposed), task % len(transposed))
 
 
 @Kernel
@@ -172,3 +222,9 @@ def blend(step: int, block: int, average: Floats3, values: Floats3, shares: Floa
     for row in range(values.shape[1]):
         before = load(average, block, row)
         store(before + (load(values, block, row) - before) * share, average, block, row)
+
+
+@Kernel
+def copy_states(step: int, block: int, out: States, states: States) -> None:
+    for row in range(rows_at(states.sizes, step)):
+        store(lanes_of(states, block, row), out.values, block, row)

@@ -1,0 +1,94 @@
+"""Record kernel calls, cut into tasks, and repeat the record step after step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from harmonium.backends.cpu import scheduler
+from harmonium.backends.cpu.buffers import ROW_GROUP, States, n_groups, padded
+from harmonium.backends.cpu.compiler import Kernel, compile_kernels
+from harmonium.backends.cpu.kernels.factors import Factor
+from harmonium.backends.cpu.threads import threads_worth_starting
+
+# Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
+_CYCLES_PER_SLICE = 400_000_000
+
+
+class Recorder:
+    """A draw depends on the seed, the primitive's place in the record, the step, the row and the unit."""
+
+    def __init__(self, n_threads: int, seed: Any) -> None:
+        self._n_threads = n_threads
+        self._seed = seed
+        self._keys: Any = None
+        self._calls: list[list[int]] = []
+        self._kept_alive: list[Any] = []
+        self._factors: list[Factor] = []
+        self._fusing: tuple[States, list[int]] | None = None
+        self._period = 1
+        self._cycles = 1.0
+
+    @property
+    def steps_per_slice(self) -> int:
+        """Steps that take about a tenth of a second."""
+        return max(1, int(_CYCLES_PER_SLICE / self._cycles))
+
+    def run(self, start: int, stop: int) -> None:
+        calls = np.array(self._calls, np.int64)
+        for factor in self._factors:
+            factor.prepared.fill(0)
+        for first in range(start, stop, self.steps_per_slice):
+            n_steps = min(self.steps_per_slice, stop - first)
+            useful = threads_worth_starting(n_steps * self._cycles, n_steps * len(calls))
+            scheduler.run(calls, first, first + n_steps, min(self._n_threads, useful), self._kept_alive)
+
+    def call(self, kernel: Kernel, n_tasks: int, cycles: float, *arguments: Any) -> None:
+        """Record a kernel. `cycles` is its rough cost, which sets thread counts but never results."""
+        if kernel.compiled is None:  # Kernels that most programs never need are imported late.
+            compile_kernels()
+        words = kernel.pack(*arguments)
+        self._kept_alive += words, arguments
+        self._calls.append([kernel.compiled.address, words.ctypes.data, n_tasks, self._period, 1])
+        self._fusing = None
+        self._cycles += (cycles + 200) / self._period
+
+    @contextmanager
+    def every(self, period: int) -> Iterator[None]:
+        """What is recorded inside runs only at steps that `period` divides."""
+        self._period, self._fusing = period, None
+        yield
+        self._period, self._fusing = 1, None
+
+    def _factor(self, states: States, **form: bool) -> Factor:
+        self._factors.append(Factor.of(states, self._n_threads, **form))
+        return self._factors[-1]
+
+    def _next_key(self) -> int:
+        self._keys = self._keys or np.random.PCG64(self._seed)
+        return int(self._keys.random_raw()) - 2**63
+
+    # In these three, `cycles` is the cost for one block of one row.
+
+    def _by_blocks(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
+        self.call(kernel, len(states.bits), cycles * len(states.bits) * states.n_rows, *arguments)
+
+    def _by_rows(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
+        self.call(kernel, n_groups(states.n_rows, ROW_GROUP), cycles * len(states.bits) * states.n_rows, *arguments)
+
+    def _by_tiles(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
+        # The cut depends on the shape alone, because the route through a product depends on the cut.
+        n_blocks = len(states.bits)
+        n_chunks = max(n_groups(states.n_rows, 128), 2 if n_blocks < 4 else 1)
+        chunk = padded(n_groups(states.n_rows, n_chunks), 4)
+        n_tasks = n_blocks * n_groups(states.n_rows, chunk)
+        fusing = self._fusing
+        self.call(kernel, n_tasks, cycles * n_blocks * states.n_rows, states, chunk, *arguments)
+        # Kernels that work tile by tile on the same states run as one, while the tile is in the nearest cache.
+        if fusing and fusing[0] is states:
+            fusing[1][scheduler.N_FUSED] += 1
+            self._calls[-1][scheduler.N_FUSED] = 0
+            self._fusing = fusing
+        else:
+            self._fusing = states, self._calls[-1]

@@ -1,0 +1,51 @@
+"""Coupling matrices, dense or sparse. Large dense ones are handled a strip at a time, without copies."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+_STRIP = 256
+# Below this share of non-zero entries, a list of edges beats the dense product.
+_SPARSE_BELOW = 0.2
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def strips(size: int) -> list[slice]:
+    return [slice(first, first + _STRIP) for first in range(0, size, _STRIP)]
+
+
+def is_mostly_zero(matrix: np.ndarray) -> bool:
+    return bool(np.count_nonzero(matrix) < _SPARSE_BELOW * matrix.size)
+
+
+def fastest_form(couplings: Any) -> Any:
+    """None if all are zero, CSR if most are, else dense."""
+    if sparse.issparse(couplings):
+        return couplings if couplings.count_nonzero() else None
+    return (
+        fastest_form(sparse.csr_array(couplings))
+        if is_mostly_zero(couplings)
+        else couplings
+        if couplings.size
+        else None
+    )
+
+
+def symmetrise(matrix: np.ndarray) -> None:
+    """Remove the asymmetry that rounding leaves, in place."""
+    for rows in strips(len(matrix)):
+        mean = (matrix[rows, rows.start :] + matrix[rows.start :, rows].T) / 2
+        matrix[rows, rows.start :], matrix[rows.start :, rows] = mean, mean.T
+
+
+def first_asymmetry(matrix: Any, tolerance: float) -> tuple[int, int] | None:
+    for rows in [slice(0, None)] if sparse.issparse(matrix) else strips(len(matrix)):
+        here, across = matrix[rows, rows.start :], matrix[rows.start :, rows].T
+        found = (here != across if matrix.dtype == bool else abs(here - across) > tolerance).nonzero()
+        if len(found[0]):
+            return rows.start + int(found[0][0]), rows.start + int(found[1][0])
+    return None
