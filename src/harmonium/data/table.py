@@ -1,15 +1,23 @@
-"""Check a matrix against the range of its units, and tell pixels from other numbers."""
+"""Numbers that binary units take as they are: values in [0, 1], and pixels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from harmonium.backends import Backend, Rows
+from harmonium.data.columns import Cells, is_whole
 
 PIXEL_SCALE = 255
-_ROUNDING = 1e-6  # Scalers overshoot [0, 1] by about this much.
+ROUNDING = 1e-6  # Scalers overshoot [0, 1] by about this much.
 _CELLS_AT_ONCE = 2**18
+
+
+class Scan(NamedTuple):
+    rows: Rows
+    matrix: Any  # With 0 in the gaps.
+    gaps: np.ndarray | None
+    pixel_scale: int
 
 
 def looks_like_pixels(matrix: Any) -> bool:
@@ -27,51 +35,74 @@ def looks_like_pixels(matrix: Any) -> bool:
         return True
     if peaks.max() != PIXEL_SCALE or values.min() < 0:
         return False
-    pieces = np.array_split(values, -(-values.size // _CELLS_AT_ONCE))
-    return all(np.array_equal(piece, np.round(piece)) for piece in pieces)
+    return all(map(is_whole, np.array_split(values, -(-values.size // _CELLS_AT_ONCE))))
 
 
-def unit_rows(backend: Backend, matrix: Any, pixel_scale: int | None, names: Any = None) -> tuple[Rows, int]:
-    """The matrix as rows in [0, 1], and what it had to be divided by.
+def scan_binary(backend: Backend, matrix: Any, pixel_scale: int | None) -> Scan | None:
+    """The matrix as rows in [0, 1], or None if its values are out of range. Only gaps cause a copy.
 
     `pixel_scale` is the model's, or None to decide from the values. Values wholly in [0, 1] are never scaled.
     """
-    if sparse.issparse(matrix):
-        matrix = matrix.copy() if not matrix.has_canonical_format else matrix
-        matrix.sum_duplicates()
-    rows = backend.rows(matrix)
-    is_finite = bool(np.isfinite(rows.fingerprints).all())
-    if is_finite and rows.low >= -_ROUNDING:
-        if rows.high <= 1 + _ROUNDING:
-            return rows, 1
-        takes_pixels = looks_like_pixels(matrix) if pixel_scale is None else pixel_scale == PIXEL_SCALE
-        if takes_pixels and rows.high <= PIXEL_SCALE:
-            return backend.rows(matrix, PIXEL_SCALE), PIXEL_SCALE
-    raise ValueError(_complaint(matrix, pixel_scale or 1, is_finite, names))
+    rows, gaps = backend.rows(matrix), None
+    if not np.isfinite(rows.fingerprints).all():
+        matrix, gaps = _without_gaps(matrix)
+        rows = backend.rows(matrix)
+    if not np.isfinite(rows.fingerprints).all() or rows.low < -ROUNDING:
+        return None
+    if rows.high <= 1 + ROUNDING:
+        return Scan(rows, matrix, gaps, 1)
+    if rows.high <= PIXEL_SCALE and (looks_like_pixels(matrix) if pixel_scale is None else pixel_scale == PIXEL_SCALE):
+        return Scan(backend.rows(matrix, PIXEL_SCALE), matrix, gaps, PIXEL_SCALE)
+    return None
 
 
-def _complaint(matrix: Any, limit: int, is_finite: bool, names: Any) -> str:
-    values = matrix.data if sparse.issparse(matrix) else matrix.reshape(-1)
-    if not is_finite and not np.isfinite(values).all():
-        place = int(np.argmin(np.isfinite(values)))
-    else:
-        place = int(np.argmin(values) if values.min() < -_ROUNDING else np.argmax(values))
-    if sparse.issparse(matrix):
-        row, column = np.searchsorted(matrix.indptr, place, side="right") - 1, matrix.indices[place]
-    else:
-        row, column = divmod(place, matrix.shape[1])
-    value, where = (
-        values[place],
-        f"row {row}, column {column if names is None else repr(names[column])} (counting from 0)",
-    )
+def unit_rows(backend: Backend, matrix: Any, pixel_scale: int | None, names: Any = None) -> tuple[Rows, int]:
+    """A matrix without gaps as rows in [0, 1], and what it had to be divided by."""
+    cells = Cells(matrix, names=names)
+    scan = scan_binary(backend, matrix, pixel_scale)
+    if scan is None:
+        raise out_of_range(cells, pixel_scale or 1)
+    if scan.gaps is not None:
+        raise ValueError(f"The data hold NaN at {cells.place(*first_place(scan.gaps))}. Fill in the missing values.")
+    return scan.rows, scan.pixel_scale
 
-    if np.isnan(value):
-        return f"The data hold NaN at {where}. Fill in or drop the missing values."
-    if np.isinf(value):
-        return f"The data hold an infinity at {where}. Replace it or drop the row."
-    cause = f"Binary units take values in the range [0, {limit}], but the data hold {value:g} at {where}."
+
+def out_of_range(cells: Cells, limit: int, columns: np.ndarray | None = None) -> ValueError:
+    """The error for the value, in these columns or in all, that lies furthest outside [0, limit]."""
+    check_finite(cells)
+    matrix = cells.numbers if columns is None else cells.numbers[:, columns]
+    values = np.nan_to_num(matrix.data if sparse.issparse(matrix) else matrix)
+    is_low = values.min() < -ROUNDING
+    value = values.min() if is_low else values.max()
+    row, column = first_place(values == value, matrix)
+    place = cells.place(row, column if columns is None else columns[column])
+    cause = f"Binary units take values in the range [0, {limit}], but the data hold {value:g} at {place}."
     if looks_like_pixels(matrix):
-        return f"{cause} Divide pixels by 255."
+        return ValueError(f"{cause} Divide pixels by 255.")
     if value == -1 and values.max() == 1:
-        return f"{cause} Turn ±1 into 0/1 with (X + 1) / 2."
-    return f"{cause} Rescale the columns, for example with MinMaxScaler(clip=True), or binarise them."
+        return ValueError(f"{cause} Turn ±1 into 0/1 with (X + 1) / 2.")
+    return ValueError(f"{cause} Correct the cell, rescale the column, or fit with other units for it (see `visible`).")
+
+
+def check_finite(cells: Cells) -> None:
+    matrix = cells.numbers
+    if (is_infinite := np.isinf(matrix.data if sparse.issparse(matrix) else matrix)).any():
+        place = cells.place(*first_place(is_infinite, matrix))
+        raise ValueError(f"The data hold an infinity at {place}. Replace it, or make it NaN if it is unknown.")
+
+
+def first_place(is_marked: np.ndarray, matrix: Any = None) -> tuple[int, int]:
+    """The row and column of the first mark. For a sparse matrix, the marks run along its stored entries."""
+    place = int(np.argmax(is_marked))
+    if sparse.issparse(matrix):
+        return int(np.searchsorted(matrix.indptr, place, side="right")) - 1, int(matrix.indices[place])
+    return divmod(place, is_marked.shape[1])
+
+
+def _without_gaps(matrix: Any) -> tuple[Any, np.ndarray]:
+    if not sparse.issparse(matrix):
+        gaps = np.isnan(matrix)
+        return np.where(gaps, 0, matrix), gaps
+    is_gap, structure = np.isnan(matrix.data), (matrix.indices, matrix.indptr)
+    cleared = sparse.csr_array((np.where(is_gap, 0, matrix.data), *structure), matrix.shape)
+    return cleared, sparse.csr_array((is_gap, *structure), matrix.shape).toarray()

@@ -1,0 +1,147 @@
+"""A table's cells as numbers, words and gaps, and the way back into a column's own type."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from harmonium.data.spelling import is_ambiguous, shows_decimal_comma, text_meaning
+
+Meaning = float | str | None
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class Words(NamedTuple):
+    codes: np.ndarray  # Per row, an index into `names`, or -1 where the cell is a number or a gap.
+    names: list[str]
+
+
+@dataclass
+class Cells:
+    """Some columns of a table. A cell that is NaN in `numbers` and is not among the words is a gap."""
+
+    numbers: Any  # As a back end takes it: C-ordered float32, float64 or uint8, or canonical CSR.
+    words: dict[int, Words] = field(default_factory=dict)
+    names: Any = None  # Per column, its label or its position in the user's table.
+    declared: dict[int, list[Meaning]] = field(default_factory=dict)  # The values that a column's type lists.
+
+    def name(self, column: int) -> str:
+        name = column if self.names is None else self.names[column]
+        return repr(name.item() if isinstance(name, np.generic) else name)
+
+    def place(self, row: int, column: int) -> str:
+        return f"row {row}, column {self.name(column)} (counting from 0)"
+
+    def column(self, column: int) -> np.ndarray:
+        """Numbers, or objects if the column has words."""
+        values = self.numbers[:, column]
+        if column not in self.words:
+            return values
+        codes, names = self.words[column]
+        return np.where(codes >= 0, np.array(names, object)[codes], values)
+
+    def gaps(self) -> np.ndarray:
+        gaps = np.isnan(self.numbers)
+        for column, words in self.words.items():
+            gaps[:, column] &= words.codes < 0
+        return gaps
+
+    def without(self, dropped: list[int]) -> "Cells":
+        if not dropped:
+            return self
+        kept = np.delete(np.arange(self.numbers.shape[1]), dropped)
+        places = {old: new for new, old in enumerate(kept.tolist())}
+        words = {places[old]: words for old, words in self.words.items() if old in places}
+        declared = {places[old]: values for old, values in self.declared.items() if old in places}
+        return Cells(self.numbers.take(kept, axis=1), words, self.names[kept], declared)
+
+    def first_word(self, column: int) -> str:
+        codes, names = self.words[column]
+        row = int(np.argmax(codes >= 0))
+        return f"{names[codes[row]][:40]!r} at {self.place(row, column)}"
+
+    def read(self, column: int, objects: Sequence[Any]) -> None:
+        """Set a column from Python objects, of which each distinct one is looked at once."""
+        try:
+            codes_of = {cell: code for code, cell in enumerate(dict.fromkeys(objects))}
+        except TypeError as error:
+            row = next(row for row, cell in enumerate(objects) if cell.__hash__ is None or isinstance(cell, tuple))
+            raise TypeError(
+                f"Each cell of the argument must be a string or a number, but {self.place(row, column)} holds a "
+                f"{type(objects[row]).__name__}. Convert the column or drop it."
+            ) from error
+        texts = [cell for cell in codes_of if isinstance(cell, str) and "," in cell]
+        if not any(map(shows_decimal_comma, texts)) and (doubtful := next(filter(is_ambiguous, texts), None)):
+            raise ValueError(
+                f"The comma of {doubtful!r} at {self.place(objects.index(doubtful), column)} may be a decimal mark or "
+                "a thousands separator. Convert the column to numbers."
+            )
+        codes = np.fromiter(map(codes_of.__getitem__, objects), np.int32, len(objects))
+        meanings = [meaning(cell) for cell in codes_of]
+        self.numbers[:, column] = np.array([m if isinstance(m, float) else np.nan for m in meanings])[codes]
+        if names := sorted({m for m in meanings if isinstance(m, str)}):
+            ranks: dict[Meaning, int] = {name: rank for rank, name in enumerate(names)}
+            self.words[column] = Words(np.array([ranks.get(m, -1) for m in meanings], np.int32)[codes], names)
+
+
+def meaning(cell: Any) -> Meaning:
+    """A number, a word without its stray spaces, or None for a gap."""
+    if isinstance(cell, numbers.Real | Decimal | np.bool_):
+        return None if cell != cell else float(cell)
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    return None if cell is None else text_meaning(str(cell))
+
+
+def as_matrix(values: Any) -> Any:
+    """Numbers in a form that back ends read in place. Nothing is copied if they have one, and no digit is lost."""
+    dtype = values.dtype
+    if dtype == bool and not sparse.issparse(values):
+        values, dtype = values.view(np.uint8), np.dtype(np.uint8)
+    elif dtype not in (np.float32, np.float64, np.uint8):
+        is_small = dtype.itemsize <= 2 or (
+            dtype.kind in "iu" and values.size and max(int(values.max()), -int(values.min())) <= _EXACT_IN_FLOAT32
+        )
+        dtype = np.float32 if is_small else np.float64
+    return values.astype(dtype, copy=False) if sparse.issparse(values) else np.ascontiguousarray(values, dtype)
+
+
+def cast(values: np.ndarray, dtype: np.dtype, is_amount: bool) -> np.ndarray:
+    """Numbers in a numeric type. Amounts are rounded to fit it; labels that do not fit keep their own type."""
+    if is_amount and dtype.kind in "biu":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        # The largest 64-bit integers round up to floats that overflow.
+        return np.rint(values, dtype=np.float64).clip(low, np.nextafter(high + 1.0, 0) // 1).astype(dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        typed = values.astype(dtype, copy=False)
+    return typed if is_amount or np.array_equal(typed, values) else values
+
+
+def spelled(values: np.ndarray, existing: Iterable[Any], as_text: bool) -> np.ndarray:
+    """Values as objects, each written the way that a column already writes it."""
+    cells = sorted(dict.fromkeys(existing), key=lambda cell: -len(str(cell)))  # The shortest spelling wins.
+    spellings = {meaning(cell): cell for cell in cells}
+    texts = [cell for cell in cells if isinstance(cell, str) and meaning(cell) is not None]
+    has_comma = any(map(shows_decimal_comma, texts))
+
+    def spell(value: float | str) -> Any:
+        if value in spellings or isinstance(value, str):
+            return spellings.get(value, value)
+        number = plain_number(value)
+        return str(number).replace(".", "," if has_comma else ".") if as_text or texts else number
+
+    objects = values.tolist()
+    written = {value: spell(value) for value in set(objects)}
+    return np.array([written[value] for value in objects], object)
+
+
+def plain_number(value: float) -> int | float:
+    return int(value) if value % 1 == 0 and abs(value) < 2**53 else float(value)
+
+
+def is_whole(values: np.ndarray) -> bool:
+    return bool(np.all(values == np.rint(values)))

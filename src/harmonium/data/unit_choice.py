@@ -1,0 +1,199 @@
+"""Choose units for a table's columns, from the user's wishes and from the values."""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from harmonium.data.columns import Cells, is_whole, meaning
+from harmonium.data.frames import Table
+from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, KINDS, SPIN, SPINS, listed
+from harmonium.data.table import ROUNDING
+
+AUTO = len(KINDS)
+MOST_WHOLE_CATEGORIES = 10
+_FIRST_ROWS = 64  # Enough to show that most measurements have more values than that.
+_NUMBERS_SHARE = 0.8  # Above it, words among many different numbers are mistakes.
+_MOST_RARE_WORDS = 20
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(uu|gu)?id$|^id[^a-z]|^identifier$)|[a-z]I[dD]$")
+_ROW_NUMBER_NAME = re.compile(
+    r"|#|unnamed: ?\d+|index|idx|key|no\.?|nr\.?|row[ _.]?(names?)?"
+    r"|(row|case|record|serial|subject|participant|respondent)([ _.]?(no\.?|nr\.?|number))?",
+    re.IGNORECASE,
+)
+
+Categories = dict[int, tuple[Any, ...]]
+
+
+def wished_kinds(visible: Any, n_columns: int, labels: list[Any] | None = None) -> np.ndarray:
+    """Per column, an index into KINDS, or AUTO."""
+    if isinstance(visible, Mapping):
+        kinds = np.full(n_columns, AUTO, np.uint8)
+        kinds[positions_of(list(visible), n_columns, labels, "visible")] = [*map(_kind, visible.values())]
+        return kinds
+    if np.ndim(visible) == 0:
+        return np.full(n_columns, _kind(visible), np.uint8)
+    if len(visible) != n_columns:
+        raise ValueError(f"visible has {len(visible)} entries for {n_columns} columns. Give one each, or a dict.")
+    return np.array([*map(_kind, visible)], np.uint8)
+
+
+def positions_of(names: list[Any], n_columns: int, labels: list[Any] | None, argument: str) -> list[int]:
+    """Where the named columns are. Without labels, a column's name is its position."""
+    positions = {label: position for position, label in enumerate(labels or range(n_columns))}
+    if unknown := [name for name in names if name not in positions]:
+        raise ValueError(f"{argument} names {listed(unknown)}, but the columns are {listed(positions)}.")
+    return [positions[name] for name in names]
+
+
+def ignore_identifiers(table: Table, kinds: np.ndarray) -> None:
+    """Among the undecided columns, mark dates, and whole numbers whose name and values both say identifier."""
+    dates = np.array(table.date_columns(), int)
+    kinds[dates[kinds[dates] == AUTO]] = IGNORED
+    for position, label in enumerate(table.labels or ()):
+        if kinds[position] != AUTO or not isinstance(label, str):
+            continue
+        is_id = bool(_ID_NAME.search(label.strip()))
+        if is_id or _ROW_NUMBER_NAME.fullmatch(label.strip()):
+            cells = table.cells(np.array([position]))
+            known = cells.column(0)[~cells.gaps()[:, 0]]
+            n_distinct = len(set(known.tolist()))
+            is_code = bool(cells.words) or is_whole(known)
+            if is_code and (n_distinct == len(known) > 2 or (is_id and n_distinct > MOST_WHOLE_CATEGORIES)):
+                kinds[position] = IGNORED
+
+
+def is_free_text(cells: Cells, column: int) -> bool:
+    """Whether a column with words repeats itself too little to be made of categories."""
+    if _is_mostly_numbers(cells, column):
+        return False
+    numbers, (codes, names) = _known(cells, column), cells.words[column]
+    n_distinct, n_known = len(names) + len(np.unique(numbers)), np.count_nonzero(codes >= 0) + len(numbers)
+    return n_distinct == n_known > MOST_WHOLE_CATEGORIES or n_distinct > max(_MOST_RARE_WORDS, n_known / 2)
+
+
+def choose_units(cells: Cells, wished: np.ndarray) -> tuple[np.ndarray, Categories]:
+    """Each column's kind and categories, for a dense table that is not binary as a whole."""
+    kinds, numbers = wished.copy(), cells.numbers
+    has_words = np.isin(np.arange(len(kinds)), list(cells.words))
+    is_open = ~has_words & (kinds != GAUSSIAN) & (kinds != CATEGORICAL)
+    in_range = ~((numbers < -ROUNDING) | (numbers > 1 + ROUNDING)).any(axis=0)
+    is_open &= ~((kinds == BINARY) & in_range)
+
+    # A column that happens to be constant takes the two values that the rest of the table has.
+    categories: Categories = {}
+    is_spin = (kinds == SPIN) | (is_open.all() and numbers.shape[1] > 1)
+    for pair, asked in (SPINS, is_spin), ((0, 1), kinds == SPIN):
+        columns = np.flatnonzero(is_open & asked)
+        part = numbers[:, columns]
+        if len(columns) and ((part == pair[0]) | (part == pair[1]) | np.isnan(part)).all():
+            categories |= dict.fromkeys(columns.tolist(), pair)
+            kinds[columns[kinds[columns] == AUTO]], is_open[columns] = BINARY, False
+
+    steps = np.diff(np.sort(numbers[:_FIRST_ROWS], axis=0), axis=0)
+    kinds[is_open & (kinds == AUTO) & ((steps > 0).sum(axis=0) >= MOST_WHOLE_CATEGORIES)] = GAUSSIAN
+    for column in np.flatnonzero(has_words | (kinds == CATEGORICAL) | (is_open & (kinds != GAUSSIAN))).tolist():
+        kinds[column], values = _column_units(cells, column, int(kinds[column]))
+        if values:
+            categories[column] = values
+    return kinds, categories
+
+
+def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, gaps aside. A constant column has the deviation 1."""
+    is_gap, peaks = np.isnan(numbers), np.fmax.reduce(np.abs(numbers), axis=0).astype(np.float64)
+    peaks[~(peaks > 0)] = 1
+    values = numbers / peaks  # Squares would overflow or vanish on extreme scales.
+    values[is_gap] = 0
+    counts = np.maximum(len(values) - is_gap.sum(axis=0), 1)
+    means = values.sum(axis=0) / counts
+    values -= means
+    values[is_gap] = 0
+    deviations = np.sqrt(np.einsum("ij,ij->j", values, values) / counts) * peaks
+    return means * peaks, np.where(deviations > 0, deviations, 1)
+
+
+def stated_units(n_units: int, visible: Any, categories: Any) -> tuple[np.ndarray, Categories]:
+    """The kinds and categories of a model that is built from its parameters."""
+    is_per_column = np.iterable(categories) and not all(np.isscalar(entry) for entry in categories)
+    shared = None if is_per_column else _stated_categories(categories)
+    if is_per_column or np.ndim(visible):
+        n_columns = len(categories if is_per_column else visible)
+    else:
+        n_columns = max(n_units // len(shared), 1) if shared and visible in ("auto", "categorical") else n_units
+    kinds = wished_kinds(visible, n_columns)
+    if is_per_column:
+        lists = {column: values for column, values in enumerate(map(_stated_categories, categories)) if values}
+    else:
+        takers = (kinds == CATEGORICAL) if (kinds == CATEGORICAL).any() else np.isin(kinds, (BINARY, SPIN, AUTO))
+        lists = dict.fromkeys(np.flatnonzero(takers).tolist(), shared) if shared else {}
+    kinds[[column for column in lists if kinds[column] == AUTO]] = CATEGORICAL
+    kinds[kinds == AUTO] = BINARY
+    lists = dict.fromkeys(np.flatnonzero(kinds == SPIN).tolist(), SPINS) | lists
+    for column in {*lists, *np.flatnonzero(kinds == CATEGORICAL).tolist()}:
+        kind, count = kinds[column], len(lists.get(column, ()))
+        if not (count > 0 if kind == CATEGORICAL else count == 2 and kind in (BINARY, SPIN)):
+            raise ValueError(
+                f"Column {column} is {KINDS[kind]}, but has {count} categories. Give `categories` for the "
+                "categorical columns: one list per column, or one list or count for all."
+            )
+    return kinds, lists
+
+
+def _stated_categories(stated: Any) -> tuple[Any, ...] | None:
+    if stated is None:
+        return None
+    values = tuple(range(stated) if isinstance(stated, Integral) else map(meaning, stated))
+    if None in values or len(set(values)) < len(values):
+        raise ValueError(f"categories must differ from each other and from the marks of gaps, but got {stated!r}.")
+    return values
+
+
+def _kind(name: Any) -> int:
+    if not isinstance(name, str) or name not in (*KINDS, "auto"):
+        raise ValueError(f"visible must be 'auto' or one of {listed(KINDS)}, or one per column, but got {name!r}.")
+    return (*KINDS, "auto").index(name)
+
+
+def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any, ...]]:
+    numbers, words = np.unique(_known(cells, column)), cells.words[column].names if column in cells.words else []
+    if words and (kind == GAUSSIAN or (kind == AUTO and _is_mostly_numbers(cells, column))):
+        raise ValueError(
+            f"A numeric column holds the text {cells.first_word(column)}. Correct the cell, leave it empty if the "
+            f"value is unknown, or pass visible={{{cells.name(column)}: 'categorical'}}."
+        )
+    if not words and not len(numbers):
+        return IGNORED, ()
+    is_stated = column in cells.declared
+    if kind == AUTO and not words and not is_stated:
+        if np.isin(numbers, (0, 1)).all():
+            return BINARY, ()
+        if len(numbers) > MOST_WHOLE_CATEGORIES or (len(numbers) != 2 and not is_whole(numbers)):
+            return GAUSSIAN, ()
+    found = {*numbers.tolist(), *words, *cells.declared.get(column, ())} - {None}
+    values = tuple(sorted(found, key=lambda value: (isinstance(value, str), value)))
+    if kind in (AUTO, CATEGORICAL) or (words and len(values) == 1):
+        return BINARY if kind == AUTO and len(values) == 2 else CATEGORICAL, values
+    if len(values) == 2:
+        return kind, values
+    if kind == BINARY and not words:
+        return BINARY, ()  # Encoding reports the value that is out of range.
+    if set(values) < set(SPINS):
+        return SPIN, SPINS
+    raise ValueError(
+        f"{KINDS[kind].capitalize()} units take two values, but column {cells.name(column)} holds {listed(values)}. "
+        "Correct its cells, or make it 'categorical' or 'gaussian' with `visible`."
+    )
+
+
+def _known(cells: Cells, column: int) -> np.ndarray:
+    values = cells.numbers[:, column]
+    return values[~np.isnan(values)]
+
+
+def _is_mostly_numbers(cells: Cells, column: int) -> bool:
+    numbers, n_words = _known(cells, column), np.count_nonzero(cells.words[column].codes >= 0)
+    is_measured = len(np.unique(numbers)) > MOST_WHOLE_CATEGORIES or not is_whole(numbers)
+    return is_measured and len(numbers) >= _NUMBERS_SHARE * (len(numbers) + n_words)
