@@ -4,27 +4,84 @@ import struct
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
+import scipy.io
+import xlsxwriter
 from numpy.testing import assert_array_equal
+from python_calamine import CalamineWorkbook
+from scipy import sparse
 
 from harmonium.data import delimited
-from harmonium.data.readers import read_table
+from harmonium.data.grid import Grid
+from harmonium.data.readers import read_labels, read_table
 from harmonium.data.writers import TABLE_EXTENSIONS, write_table
 
 VALUES = [[1, 0, 0.5], [0, 1, 0.25], [1, 1, 0]]
 ROWS = "1,0,0.5\n0,1,0.25\n1,1,0\n"
 CLEAN = "a,b,c\n" + ROWS
+SURVEY = "id,town,age,score\n007,New York,31,1.5\n008,Zürich,,2.25\n009,,47,\n010,New York,52,-3\n"
+SURVEY_COLUMNS = {
+    "id": ["007", "008", "009", "010"],
+    "town": ["New York", "Zürich", None, "New York"],
+    "age": [31, None, 47, 52],
+    "score": [1.5, 2.25, None, -3],
+}
+ARFF = """% A survey
+@RELATION survey
+@attribute id string
+@attribute town {Zürich, 'New York', Oslo}
+@attribute age integer
+@attribute score real
+@data
+007,'New York',31,1.5
+008, Zürich, ?, 2.25
+
+009,?,47,?
+010,'New York',52,-3
+"""
 IMAGES = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
 
 
 @pytest.fixture
 def read(tmp_path):
-    def write_and_read(content, name="table.csv", **options):
-        path = tmp_path / name
+    def write_and_read(content, file_name="table.csv", **options):
+        path = tmp_path / file_name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return read_table(path, **options)
 
     return write_and_read
+
+
+@pytest.fixture(params=["Arrow", "csv"])
+def either_splitter(request, monkeypatch):
+    if request.param == "csv":
+        monkeypatch.setattr(delimited, "_split_quickly", lambda *arguments: None)
+
+
+def columns_of(table):
+    return {name: [None if pd.isna(value) else value for value in column] for name, column in table.items()}
+
+
+def saved(save, *arguments, **keywords):
+    stream = io.BytesIO()
+    save(stream, *arguments, **keywords)
+    return stream.getvalue()
+
+
+def xlsx(**sheets):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as workbook:
+        for name, rows in sheets.items():
+            sheet = workbook.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return stream.getvalue()
+
+
+def parquet(table):
+    return saved(lambda stream: pyarrow.parquet.write_table(table, stream))
 
 
 def idx(array, type_code=0x08, shape=None):
@@ -33,15 +90,11 @@ def idx(array, type_code=0x08, shape=None):
 
 
 def npy(array):
-    stream = io.BytesIO()
-    np.save(stream, array)
-    return stream.getvalue()
+    return saved(np.save, array)
 
 
 def npy_header(shape):
-    stream = io.BytesIO()
-    np.lib.format.write_array_header_1_0(stream, {"descr": "<f8", "fortran_order": False, "shape": shape})
-    return stream.getvalue()
+    return saved(np.lib.format.write_array_header_1_0, {"descr": "<f8", "fortran_order": False, "shape": shape})
 
 
 @pytest.mark.parametrize(
@@ -76,6 +129,18 @@ DAMAGED_FILES = [
     ("x.npy", npy_header((10**12, 784)), "claims 1000000000000 x 784"),
     ("x.npy", npy(IMAGES)[:30], "header is cut short"),
     ("x.npy", npy(np.array([[{}]])), "holds object, not real numbers"),
+    ("x.xlsx", CLEAN.encode(), "not a readable spreadsheet"),
+    ("x.xlsx", xlsx(empty=[]), "table is empty"),
+    ("x.xlsx", xlsx(twice=[["a", "a"], [1, 2]]), "row 1, column 2: the name 'a'"),
+    ("x.parquet", parquet(pa.table({"a": [1]}))[:-9], "not a readable Parquet"),
+    ("x.parquet", parquet(pa.table([[1], [2]], ["a", "a"])), "2 columns are named 'a'"),
+    ("x.arff", ARFF.replace("47,?", "47").encode(), "line 11"),
+    ("x.arff", ARFF.replace("009,?", "009,Rome").encode(), "Rome.*line 11"),
+    ("x.mat", CLEAN.encode(), "save -v7"),
+    ("x.mat", saved(scipy.io.savemat, {"images": IMAGES}), "'images' has 3 dimensions"),
+    ("x.npz", saved(np.savez, a=IMAGES)[:-9], "not a readable .npz"),
+    ("x.npz", saved(np.savez, a=np.array([[{}]])), "Object arrays cannot be loaded"),
+    ("x.npz", saved(np.savez, a=IMAGES, b=VALUES), r"'a' .2 x 3 x 4., 'b' .3 x 3.. Name one with --table"),
 ]
 
 
@@ -86,69 +151,149 @@ def test_a_damaged_file_is_named_with_its_fault(read, name, content, message):
 
 
 SAVED_FORMS = {
-    "clean": CLEAN,
-    "tabs": CLEAN.replace(",", "\t"),
-    "bars": CLEAN.replace(",", "|"),
-    "aligned with spaces": "  a  b     c\n  1  0   0.5 \n  0  1  0.25\n  1  1     0\n",
-    "semicolons": CLEAN.replace(",", ";"),
-    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
-    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".", ","),
-    "quoted decimal commas": 'a,b,c\n1,0,"0,5"\n0,1,"0,25"\n1,1,0\n',
-    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "CR": CLEAN.replace("\n", "\r"),
-    "no last line end": CLEAN.strip(),
-    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n \f\n"),
-    "stray spaces": CLEAN.replace(",", " , ").replace("\n", "\xa0\n"),
-    "trailing separators": CLEAN.replace("\n", ",,\n"),
-    "empty first column": "".join("," + line for line in CLEAN.splitlines(keepends=True)),
-    "booleans": "a,b,c\nTRUE,False,0.5\nFALSE,True,0.25\nTRUE,1,0\n",
-    "pandas index": pd.DataFrame(VALUES, columns=list("abc")).to_csv(),
-    "pandas index twice": ",Unnamed: 0,a,b,c\n0,0,1,0,0.5\n1,1,0,1,0.25\n2,2,1,1,0\n",
-    "R write.csv": '"","a","b","c"\n"x",1,0,0.5\n"y",0,1,0.25\n"z",1,1,0\n',
-    "R write.table": '"a" "b" "c"\n"1" 1 0 0.5\n"2" 0 1 0.25\n"3" 1 1 0\n',
-    "np.savetxt": "# " + CLEAN.replace(",", " "),
+    "clean": SURVEY,
+    "tabs": SURVEY.replace(",", "\t"),
+    "bars": SURVEY.replace(",", "|"),
+    "semicolons": SURVEY.replace(",", ";"),
+    "decimal commas": SURVEY.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": SURVEY.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": SURVEY.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in SURVEY.splitlines()),
+    "quotes after spaces": SURVEY.replace("New York", ' "New York" '),
+    "BOM and CRLF": "\ufeff" + SURVEY.replace("\n", "\r\n"),
+    "CR": SURVEY.replace("\n", "\r"),
+    "no last line end": SURVEY.strip(),
+    "empty rows around": "\n,,,\n" + SURVEY + ",,,\n \f\n\n",
+    "stray spaces": SURVEY.replace(",", " , ").replace("\n", "\xa0\n"),
+    "trailing separators": SURVEY.replace("\n", ",,\n"),
+    "empty first column": "".join("," + line for line in SURVEY.splitlines(keepends=True)),
+    "marked gaps": SURVEY.replace("h,,", "h,NA,").replace("9,,47,", "9,?,47,#N/A"),
+    "typographic minus": SURVEY.replace("-", "−"),
 }
 
 
+@pytest.mark.usefixtures("either_splitter")
 @pytest.mark.parametrize("form", SAVED_FORMS)
-@pytest.mark.parametrize("by_cell", [False, True])
-def test_a_table_reads_the_same_however_it_was_saved(read, monkeypatch, form, by_cell):
-    if by_cell:
-        monkeypatch.setattr(delimited, "_parse_quickly", lambda block, layout: None)
-    table = read(SAVED_FORMS[form])
-    assert list(table.columns) == ["a", "b", "c"]
-    assert table.to_numpy().tolist() == VALUES
+def test_a_table_reads_the_same_however_it_was_saved(read, form):
+    assert columns_of(read(SAVED_FORMS[form])) == SURVEY_COLUMNS
 
 
-@pytest.mark.parametrize("form", ["clean", "aligned with spaces", "decimal commas", "empty rows", "R write.csv"])
-def test_usual_forms_take_the_fast_parser(read, monkeypatch, form):
-    monkeypatch.delattr(delimited, "_parse_by_cell")
-    assert read(SAVED_FORMS[form]).shape == (3, 3)
+@pytest.mark.parametrize("form", ["clean", "decimal commas", "all quoted", "BOM and CRLF", "no last line end"])
+def test_usual_forms_take_the_fast_splitter(read, monkeypatch, form):
+    monkeypatch.delattr(Grid, "of_rows")
+    assert read(SAVED_FORMS[form]).shape == (4, 4)
 
 
-@pytest.mark.parametrize("title", ["Votes\n", "Votes,,\n,,\n", "Votes; all\nYear,1994\n\n", "sep=,\n"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("s.XLSX", xlsx(blank=[], data=[[], list(SURVEY_COLUMNS), *zip(*SURVEY_COLUMNS.values(), strict=True)])),
+        ("s.Parquet", parquet(pa.table(SURVEY_COLUMNS))),
+        ("s.arff", ARFF),
+        ("s.ARFF.gz", gzip.compress(("\ufeff" + ARFF.replace("\n", " \r\n")).encode())),
+    ],
+    ids=["xlsx", "parquet", "arff", "arff from Windows"],
+)
+def test_other_formats_give_the_same_table(read, name, content):
+    assert columns_of(read(content, name)) == SURVEY_COLUMNS
+
+
+def test_nominal_numbers_of_arff_are_categories(read):
+    table = read("@relation r\n@attribute a {1,2,30}\n@attribute b {01,02}\n@data\n30,01\n?,02\n", "r.arff")
+    assert list(table.dtypes) == ["category"] * 2
+    assert columns_of(table) == {"a": [30, None], "b": ["01", "02"]}
+
+
+def test_the_first_sheet_is_read_unless_another_is_named(read):
+    content = xlsx(
+        notes=[["Exported"]], first=[["Title"], [], [2019, 2020, 1], [1, 0, 1]], second=[["2019", "2020"], [1, 0]]
+    )
+    with pytest.warns(UserWarning, match="sheet 'first'|as a title") as notices:
+        assert read(content, "w.xlsx").tolist() == [[2019, 2020, 1], [1, 0, 1]]
+    assert len(notices) == 2
+    assert columns_of(read(content, "w.xlsx", name="second")) == {"2019": [1], "2020": [0]}
+    with pytest.raises(ValueError, match="Choose among 'notes', 'first', 'second'"):
+        read(content, "w.xlsx", name="third")
+
+
+@pytest.mark.parametrize("extension", ["npz", "mat"])
+def test_an_archive_gives_its_one_matrix_and_its_labels(read, tmp_path, extension):
+    arrays = {"y": np.array([4, 5, 6]), "X": np.array(VALUES), "n": np.array(3)}
+    content = saved(np.savez, **arrays) if extension == "npz" else saved(scipy.io.savemat, arrays)
+    assert read(content, f"a.{extension}").tolist() == VALUES
+    assert read_labels(tmp_path / f"a.{extension}", 3).tolist() == [4, 5, 6]
+    with pytest.raises(ValueError, match="no array 'Z'"):
+        read(content, f"a.{extension}", name="Z")
+
+
+def test_a_sparse_matrix_stays_sparse(read):
+    matrix = sparse.csc_array(VALUES)
+    for table in read(saved(sparse.save_npz, matrix), "a.npz"), read(saved(scipy.io.savemat, {"X": matrix}), "a.mat"):
+        assert table.toarray().tolist() == VALUES
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("  a  b     c\n  1  0   0.5 \n  0  1  0.25\n  1  1     0\n", [0, 1, 2]),
+        ("# " + CLEAN.replace(",", " "), [0, 1, 2]),
+        (pd.DataFrame(VALUES, columns=list("abc")).to_csv(), ["0", "1", "2"]),
+        (",Unnamed: 0,a,b,c\n0,x,1,0,0.5\n1,y,0,1,0.25\n2,z,1,1,0\n", [("0", "x"), ("1", "y"), ("2", "z")]),
+        ('"","a","b","c"\n"x",1,0,0.5\n"y",0,1,0.25\n"z",1,1,0\n', ["x", "y", "z"]),
+        ('"a" "b" "c"\n"1" 1 0 0.5\n"2" 0 1 0.25\n"3" 1 1 0\n', ["1", "2", "3"]),
+    ],
+    ids=["aligned", "np.savetxt", "pandas", "pandas twice", "R write.csv", "R write.table"],
+)
+def test_tables_from_programs_keep_their_row_labels_apart(read, text, labels):
+    assert read(text).to_dict("split") == {"index": labels, "columns": ["a", "b", "c"], "data": VALUES}
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize("title", ["Votes\n", "Votes,,,\n,,,\n", "Votes; all\nYear,1994\n\n", "sep=,\n", '"A\nB"\n'])
 def test_a_title_is_skipped_with_a_warning(read, title):
-    with pytest.warns(UserWarning, match="Skipped lines? 1.* as a title"):
-        table = read(title + CLEAN)
-    assert table.to_dict("list") == {"a": [1, 0, 1], "b": [0, 1, 1], "c": [0.5, 0.25, 0]}
+    with pytest.warns(UserWarning, match="Skipped rows? 1.* as a title"):
+        assert columns_of(read(title + SURVEY)) == SURVEY_COLUMNS
+
+
+@pytest.mark.usefixtures("either_splitter")
+def test_empty_rows_are_skipped_with_a_warning_but_rows_of_gaps_stay(read):
+    with pytest.warns(UserWarning, match="empty row 3 and 1 more"):
+        assert columns_of(read("a,b\n1,x\n,\n\nNA,\n")) == {"a": [1, None], "b": ["x", None]}
 
 
 @pytest.mark.parametrize(
     ("text", "values"),
-    [(ROWS, VALUES), ("0,1\n1,1\n", [[0, 1], [1, 1]]), ("1\n0\n", [[1], [0]]), ("-1e2 300", [[-100, 300]])],
+    [
+        (ROWS, VALUES),
+        ("0,1\n1,1\n", [[0, 1], [1, 1]]),
+        ("1\n0\n", [[1], [0]]),
+        ("-1e2 300", [[-100, 300]]),
+        (",0,1\n1,1,\n0,0,1\n", [[np.nan, 0, 1], [1, 1, np.nan], [0, 0, 1]]),
+    ],
 )
-def test_without_a_header_every_row_is_data(read, text, values):
-    assert read(text).tolist() == values
+def test_numbers_without_a_header_are_an_array(read, text, values):
+    assert_array_equal(read(text), np.array(values, float))
 
 
-def test_an_empty_last_column_without_a_name_is_dropped_with_a_warning(read):
-    with pytest.warns(UserWarning, match="only columns 1 to 3"):
-        assert read(ROWS.replace("\n", ",\n")).tolist() == VALUES
-
-
-def test_whole_numbers_are_stored_compactly_but_not_as_pixels(read):
-    assert read("0,255\n1.0,7\n").dtype == np.int16
-    assert read("0,32768\n").tolist() == [[0, 32768]]
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("y,n,y\nn,n,y\ny,y,n\n", [0, 1, 2]),
+        ("y,?,\nn,n,y\ny,y,n\n", [0, 1, 2]),
+        ("Ann,34,rare\nBob,51,a\nCy,22,a\n", [0, 1, 2]),
+        ("new car\nused car\nnew car\n", [0]),
+        ("first,second,y\nn,n,y\ny,y,n\nn,n,y\ny,n,y\n", ["first", "second", "y"]),
+        ("RI,Na,Mg\n" + ROWS, ["RI", "Na", "Mg"]),
+        ("age,weight,2020\n" + ROWS, ["age", "weight", "2020"]),
+        ('"2018","2019","2020"\n' + ROWS, ["2018", "2019", "2020"]),
+        ("likes,n\ntea;jam,1\ntea;egg,2\n", ["likes", "n"]),
+    ],
+)
+def test_a_header_is_told_from_a_row_of_text(read, text, names):
+    table = read(text)
+    assert list(table.columns) == names
+    assert len(table) == text.count("\n") - isinstance(names[0], str)
 
 
 @pytest.mark.parametrize("index", [False, True])
@@ -159,89 +304,141 @@ def test_the_column_numbers_of_pandas_are_a_header(read, index):
 
 def test_the_caller_can_settle_whether_there_is_a_header(read):
     assert read("0,1,2\n" + ROWS, header=False).tolist() == [[0, 1, 2], *VALUES]
+    assert read("a,b\nc,d\n", header=False).shape == (2, 2)
     assert list(read("base,2019,2020\n" + ROWS, header=True).columns) == ["base", "2019", "2020"]
+    assert list(read("y,n\nn,n\ny,y\n", header=True).columns) == ["y", "n"]
 
 
+def test_an_empty_last_column_without_a_name_is_dropped_with_a_warning(read):
+    with pytest.warns(UserWarning, match="only columns 1 to 3"):
+        assert read(ROWS.replace("\n", ",\n")).tolist() == VALUES
+
+
+def test_a_row_of_totals_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="row 6 as data, but it starts with 'Total'"):
+        read(SURVEY + "Total,,130,0.75\n")
+
+
+def test_whole_numbers_are_stored_compactly_but_not_as_pixels(read):
+    assert read("0,255\n1.0,7\n").dtype == np.int16
+    assert read("0,32768\n").tolist() == [[0, 32768]]
+
+
+def test_each_column_gets_its_type_from_all_its_cells(read):
+    table = read("flag,maybe,late,answer\n" + "TRUE,false,1,None\n" * 200 + "False,,one,Na\n")
+    assert table["flag"].dtype == bool
+    expected = {"flag": [True, False], "maybe": [False, None], "late": ["1", "one"], "answer": ["None", "Na"]}
+    assert columns_of(table.tail(2)) == expected
+
+
+def test_spelling_can_be_kept(read):
+    table = read("a;b\n1,50;TRUE\n2e1;NA\n", keep_spelling=True)
+    assert columns_of(table) == {"a": ["1.50", "2e1"], "b": ["TRUE", None]}
+
+
+@pytest.mark.usefixtures("either_splitter")
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "table is empty"),
         ("a,b,c\n\n", "table is empty"),
-        (CLEAN + "\n1,,0\n", r"line 6, column 2 \('b'\): the cell is empty"),
-        (CLEAN + "1,0,\n", "line 5, column 3 .*empty"),
-        (CLEAN + "NA,NA,NA\n", "line 5, column 1 .*'NA' marks a missing value"),
-        ("nan,nan,nan\n" + ROWS, "line 1, column 1: 'nan' marks a missing value"),
-        (CLEAN + "1,yes,0\n", "line 5, column 2 .*'yes' is not a finite number"),
-        (CLEAN + "1,-inf,0\n", "line 5, column 2 .*'-inf' is not a finite number"),
-        (CLEAN + "1,1e999,0\n", "line 5, column 2 .*'1e999' is too large"),
-        ("a,b,c\nyes,no,no\n" + ROWS, "line 2, column 1 .*'yes'"),
-        ("1,O,1\n" + ROWS, "line 1, column 2: 'O' .*pass --header"),
-        ("x,y,1\n" + ROWS, "line 1, column 1: 'x' .*pass --header"),
-        ("1;0;1\n" + ROWS, "line 1 has .*cells: 1 instead of 3"),
-        (CLEAN + "1,0\n", "line 5 has .*cells: 2 instead of 3"),
-        (CLEAN + "1,0,1,1\n", "line 5 has .*cells: 4 instead of 3"),
-        ("1,0,1,1\n" + ROWS, "line 1 has .*cells: 4 instead of 3"),
-        ("1,0\n" + ROWS, "line 1 has .*cells: 2 instead of 3"),
-        (CLEAN + '1,0,"1\n0,0,0\n', "line 5, column 3"),
-        (CLEAN + "1,0,1\x002\n", "line 5 holds binary data"),
-        ("a,b,a\n" + ROWS, "line 1, column 3: the name 'a' is used twice"),
-        ("a,,c\n" + ROWS, "line 1, column 2: the name is missing"),
-        ("a,b,\n" + ROWS, "line 1 names 2 of the 3 columns"),
+        ("1,O,1\n" + ROWS, "row 1, column 2: 'O' .*--header"),
+        ("1;0;1\n" + ROWS, "row 1 has 1 cells instead of 3"),
+        (CLEAN + "\n1,0\n", r"row 6 has 2 cells instead of 3: it ends before column 3 \('c'\)"),
+        (CLEAN + "1,0,1,1\n", "row 5 has 4 cells instead of 3: it goes on into column 4"),
+        (CLEAN + ROWS * 50 + "1,0\n", "row 155 has 2 cells"),
+        ("1,0,1,1\n" + ROWS, "row 1 has 4 cells instead of 3"),
+        ("1,0\n" + ROWS, "row 1 has 2 cells instead of 3"),
+        (CLEAN + ROWS * 50 + '1,0,"1\n0,0,0\n', "row 155 has a cell that never ends"),
+        (CLEAN + "1,0,1\x002\n", "row 5 holds binary data"),
+        ("a,b,a\n" + ROWS, "row 1, column 3: the name 'a' is also that of column 1"),
+        ("a,,c\n" + ROWS, "row 2, column 2: the header has no name"),
+        ("a,b,\n" + ROWS, "row 2, column 3: the header has no name"),
         (",b,c\n" + ROWS, "no name for the first column"),
         ("b,c\n0.5,1,0\n0.7,0,1\n", "no name for the first column"),
         (",b,c\n0,1,0\n,0,1\n", "no name for the first column"),
         ("share\n0,5\n1,0\n", "one name above two columns"),
-        ("a\tb\n1,234\t1\n", "line 2, column 1 .*decimal mark or a thousands separator"),
-        ("a;b\n0,5;1.234\n", "line 2, column 2 .*decimal mark or a thousands separator"),
+        ("a\tb\n1,234\t1\n", "row 2, column 1 .*decimal mark or a thousands separator"),
+        ("a;b\n0,5;7\n1;1.234\n", "row 3, column 2 .*decimal mark or a thousands separator"),
     ],
+    ids=lambda value: value[-30:],
 )
 def test_a_fault_in_a_table_is_named_with_its_place(read, text, message):
     with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
         read(text)
 
 
-def test_columns_are_picked_by_name_and_the_others_may_hold_text(read):
-    with pytest.warns(UserWarning, match="does not have: 'note'"):
-        table = read(",B,note,a\n0,1,fine,0\n1,0.5,,1\n", columns=["a", "b"])
-    assert table.to_dict("split")["data"] == [[0, 1], [1, 0.5]]
-    assert list(table.columns) == ["a", "b"]
-
-
-def test_letter_case_counts_where_it_tells_columns_apart(read):
-    assert read("x,X\n0,1\n", columns=["X", "x"]).to_numpy().tolist() == [[1, 0]]
-    with pytest.raises(ValueError, match=r"lacks the model's 'X' \(it has 'y'\)"):
-        read("x,y\n0,1\n", columns=["X", "x"])
-
-
-@pytest.mark.filterwarnings("ignore:Ignored columns")
-def test_an_ignored_column_does_not_hide_a_short_row(read):
-    with pytest.raises(ValueError, match="line 5 has the wrong number of cells"):
-        read(CLEAN + "1,0\n", columns=["a", "b"])
-
-
-def test_blocks_join_up_and_keep_their_line_numbers(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 80)
-    bits = "1;0\n" * 60
-    assert read(bits + "0,5;300\n").tolist() == [[1, 0]] * 60 + [[0.5, 300]]
-    with pytest.raises(ValueError, match=r"line 61 has .*cells: 3 instead of 2"):
-        read(bits + "1;0;1\n" + bits)
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        (idx(np.array([7, 0, 7, 2], np.uint8)), [7, 0, 7, 2]),
+        (npy(np.array(["cat", "", "dog", "cat"])), ["cat", None, "dog", "cat"]),
+        (b"kind\ncat\n\ndog\ncat\n\n", ["cat", None, "dog", "cat"]),
+        (b'kind\n""\ncat\ndog\n""\n', [None, "cat", "dog", None]),
+        (b"owl\ncat\ndog\ncat\n", ["owl", "cat", "dog", "cat"]),
+        (b"\n1\n0\nNA\n", [None, 1, 0, None]),
+        (b",y\n0,1.5\n1,\n2,2\n3,4\n", [1.5, None, 2, 4]),
+    ],
+    ids=["idx", "npy", "header", "pandas", "rare first label", "no header", "row labels"],
+)
+def test_labels_keep_their_gaps(tmp_path, content, labels):
+    (tmp_path / "labels").write_bytes(content)
+    assert [None if pd.isna(label) else label for label in read_labels(tmp_path / "labels", 4)] == labels
+    with pytest.raises(ValueError, match="labels for 9 rows"):
+        read_labels(tmp_path / "labels", 9)
 
 
 @pytest.mark.parametrize("extension", [*TABLE_EXTENSIONS, ".CSV"])
 def test_written_rows_read_back(tmp_path, extension):
     rows = np.random.default_rng(0).random((5, 4), dtype=np.float32)
+    rows[2] = rows[:, 3] = np.nan
     write_table(tmp_path / f"rows{extension}", rows)
-    assert_array_equal(read_table(tmp_path / f"rows{extension}").astype(np.float32), rows)
+    assert_array_equal(np.asarray(read_table(tmp_path / f"rows{extension}"), np.float32), rows)
 
 
-def test_names_stay_text_in_a_spreadsheet_and_read_back(tmp_path):
-    names = ["=1+1", "-x", "@y", "a,b", "'q"]
-    write_table(tmp_path / "rows.csv", pd.DataFrame([[1.0, 0, 1, 0, 1]], columns=names))
-    assert (tmp_path / "rows.csv").read_text() == "'=1+1,'-x,'@y,\"a,b\",'q\n1,0,1,0,1\n"
-    assert list(read_table(tmp_path / "rows.csv").columns) == names
+@pytest.mark.parametrize("extension", [".csv", ".tsv", ".xlsx", ".parquet"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        SURVEY_COLUMNS,
+        {"2019": [1, 0], "2020": [0.5, 1]},
+        {"long": ["12345678901234567890", None], "fine": [0.1234567890123456, 1e300], "flag": [True, False]},
+        {"=1+1": ["=A1", "+x", "-"], "@y": ['say "a,b"', "two\nlines", "'q"], "a;b": ["-5", "http://x.y", "1e3"]},
+    ],
+    ids=["survey", "years", "numbers", "text"],
+)
+def test_a_written_frame_reads_back(tmp_path, extension, columns):
+    table = pd.DataFrame(columns)
+    for frame in table, table.rename(index="row {}".format):
+        write_table(tmp_path / f"t{extension}", frame)
+        again = read_table(tmp_path / f"t{extension}")
+        assert columns_of(again) == columns
+        assert list(again.index) == list(frame.index)
 
 
-def test_an_unknown_extension_writes_nothing(tmp_path):
-    with pytest.raises(ValueError, match="unknown format"):
-        write_table(tmp_path / "rows.xlsx", np.ones((1, 1)))
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    table = pd.DataFrame({"=1+1": ["-x", "'@y", "NA", "-1"], "n": [1.0, -2.0, np.nan, 0.0]})
+    write_table(tmp_path / "t.csv", table)
+    assert (tmp_path / "t.csv").read_text() == "'=1+1,n\n'-x,1\n''@y,-2\n'NA,\n-1,0\n"
+    assert columns_of(read_table(tmp_path / "t.csv")) == columns_of(table)
+    write_table(tmp_path / "t.xlsx", table.assign(id=10**18 + 1))
+    cells = CalamineWorkbook.from_path(tmp_path / "t.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert cells[:2] == [["=1+1", "n", "id"], ["-x", 1, "1000000000000000001"]]
+
+
+def test_long_whole_numbers_with_gaps_survive_parquet(read):
+    assert columns_of(read(parquet(pa.table({"id": [2**62 + 1, None]})), "t.parquet")) == {"id": [str(2**62 + 1), None]}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "cause"),
+    [
+        ("rows.json", np.ones((1, 1)), "unknown format"),
+        ("rows.npy", pd.DataFrame(SURVEY_COLUMNS), "cannot hold text beside numbers"),
+        ("rows.xlsx", pd.DataFrame({"a": ["x" * 40_000]}), "row 2, column 1 is more than a sheet can hold"),
+    ],
+)
+def test_rows_that_do_not_suit_the_format_write_nothing(tmp_path, name, rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        write_table(tmp_path / name, rows)
     assert not list(tmp_path.iterdir())

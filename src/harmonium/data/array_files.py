@@ -28,15 +28,15 @@ def read_idx(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
 
 
 def read_npy(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
-    """Read an array of numbers or letters. Unlike `np.load`, check the size in the header before allocating it."""
+    """Read an array of numbers or text. Unlike `np.load`, check the size in the header before allocating it."""
     try:
         major_version, _ = npy.read_magic(stream)
         read_header = npy.read_array_header_1_0 if major_version == 1 else npy.read_array_header_2_0
         shape, fortran_order, dtype = read_header(stream)
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise ValueError("the .npy header is cut short or damaged. Save the array again.") from error
-    if dtype.kind not in "buif" and dtype != "U1":
-        raise ValueError(f"the array holds {dtype}, not real numbers. Save it with a numeric dtype.")
+    if dtype.kind not in "buifU" or not dtype.itemsize:
+        raise ValueError(f"the array holds {dtype}, not real numbers or text. Save it with such a dtype.")
     return _read_values(stream, shape, dtype, max_bytes).reshape(shape, order="F" if fortran_order else "C")
 
 

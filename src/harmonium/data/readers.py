@@ -1,60 +1,102 @@
 """Open a data file and hand it to the reader of its format."""
 
 import gzip
-import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from harmonium.data.archives import ARCHIVE_EXTENSIONS, read_archive
+from harmonium.data.arff_files import read_arff
 from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
 from harmonium.data.delimited import read_delimited
 from harmonium.data.fasta import is_fasta, read_fasta
-from harmonium.data.streams import file_errors
+from harmonium.data.grid import Grid
+from harmonium.data.parquet_files import read_parquet
+from harmonium.data.streams import extension_of, file_errors, is_gzipped
+from harmonium.data.workbooks import WORKBOOK_EXTENSIONS, read_sheet
 
 # No gzip stream expands by more than this, which bounds what a header may claim.
 _DEFLATE_MAX_RATIO = 1032
 
 
 def read_table(
-    path: str | os.PathLike[str], *, header: bool | None = None, columns: Sequence[str] | None = None
-) -> np.ndarray | pd.DataFrame:
-    """Read the rows of an IDX, .npy, FASTA or numeric CSV file, gzipped if its name ends in .gz.
+    path: str | os.PathLike[str], *, header: bool | None = None, name: str | None = None, keep_spelling: bool = False
+) -> Any:
+    """Read a CSV, TSV, spreadsheet, Parquet, ARFF, .mat, .npz, .npy, IDX or FASTA file, gzipped or not.
 
-    Images and sequences become one row each. A CSV file with column names gives a data frame, and
-    everything else an array. `header` says whether there are names; by default the file decides.
-    From a file with names, `columns` picks those to read, in that order.
+    A table with column names or text gives a data frame, a sparse matrix stays one, and everything else
+    gives an array. Images and sequences become one row each, and gaps become NaN.
+
+    Args:
+        header: Whether a text file or a sheet names its columns. By default its first rows decide.
+        name: The sheet or the array to read, in a file that holds several.
+        keep_spelling: Leave the numbers and booleans of a text file or a sheet as text, such as "1.50".
     """
-    path = Path(path)
     if is_fasta(path):
         return read_fasta(path)[1]
     with file_errors(path):
-        return _read(path, header, columns)
+        table = _read(Path(path), header, name, lambda shape: sum(length > 1 for length in shape) > 1)
+        if isinstance(table, Grid):
+            return table.to_table(keep_spelling)
+        if 0 in table.shape:
+            raise ValueError("the table is empty. Give at least one row and one column.")
+        if table.ndim < 2:
+            raise ValueError(
+                f"this is a flat list of {table.size:,} values, such as labels. "
+                "Give a file of rows and columns, or of images."
+            )
+        return table.reshape(len(table), -1) if table.ndim > 2 else table
 
 
-def _read(path: Path, header: bool | None, columns: Sequence[str] | None) -> np.ndarray | pd.DataFrame:
+def read_labels(path: str | os.PathLike[str], n_rows: int) -> pd.Series:
+    """Read one label for each of `n_rows` rows. An empty cell or line is a row without a label."""
+    with file_errors(path):
+        labels = _read_label_column(Path(path), None, n_rows)
+        if len(labels) == n_rows - 1 and isinstance(labels.name, str):
+            # A first label that does not recur passes for a header.
+            labels = _read_label_column(Path(path), False, n_rows)
+        if len(labels) < n_rows or labels.iloc[n_rows:].notna().any():
+            raise ValueError(f"there are {len(labels):,} labels for {n_rows:,} rows. Give one label for each row.")
+        return labels.iloc[:n_rows]
+
+
+def _read_label_column(path: Path, header: bool | None, n_rows: int) -> pd.Series:
+    table = _read(path, header, None, lambda shape: shape in ((n_rows,), (n_rows, 1), (1, n_rows)))
+    if isinstance(table, Grid):
+        table = table.to_table(keep_empty_rows=True)
+    if isinstance(table, np.ndarray) and table.size in table.shape:
+        table = pd.DataFrame(table.ravel()).replace("", np.nan)
+    if not isinstance(table, pd.DataFrame) or table.shape[1] != 1:
+        raise ValueError(f"these are {' x '.join(map(str, table.shape))} values. Give one column of labels.")
+    return table.iloc[:, 0].reset_index(drop=True)
+
+
+def _read(path: Path, header: bool | None, name: str | None, suits: Callable[[tuple[int, ...]], bool]) -> Any:
     if path.exists() and not path.is_file():
         raise ValueError("this is a folder, pipe or device. Name a data file.")
-    gzipped = path.suffix.lower() == ".gz"
-    max_bytes = path.stat().st_size * (_DEFLATE_MAX_RATIO if gzipped else 1)
-    with gzip.open(path) if gzipped else open(path, "rb") as stream:
+    extension = extension_of(path)
+    max_bytes = path.stat().st_size * (_DEFLATE_MAX_RATIO if is_gzipped(path) else 1)
+    opener: Any = gzip.open if is_gzipped(path) else open
+    with opener(path, "rb") as stream:
+        if extension in WORKBOOK_EXTENSIONS:
+            return read_sheet(stream, name, header)
+        if extension in ARCHIVE_EXTENSIONS:
+            return read_archive(stream, extension, name, suits)
+        if name is not None:
+            raise ValueError("this kind of file holds one table. Leave out --table.")
+        if extension in (".parquet", ".pq"):
+            return read_parquet(stream)
+        if extension == ".arff":
+            return read_arff(stream)
         # IDX files have no extension of their own.
         signature = stream.read(len(NPY_SIGNATURE))
         stream.seek(0)
         if signature == NPY_SIGNATURE:
-            return _as_rows(read_npy(stream, max_bytes))
+            return read_npy(stream, max_bytes)
         if is_idx(signature):
-            return _as_rows(read_idx(stream, max_bytes))
-        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-            return read_delimited(text, header, columns)
-
-
-def _as_rows(array: np.ndarray) -> np.ndarray:
-    if array.ndim < 2:
-        raise ValueError(
-            f"this is a flat list of {array.size:,} values, such as labels. "
-            "Give a file of rows and columns, or of images."
-        )
-    return array.reshape(len(array), -1)
+            return read_idx(stream, max_bytes)
+        return read_delimited(stream.read(), header)

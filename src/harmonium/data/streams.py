@@ -5,14 +5,24 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import IO
+from pathlib import Path
+from typing import Any
 
 from harmonium.storage.atomic import atomic_write
 
 
+def is_gzipped(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
+def extension_of(path: str | os.PathLike[str]) -> str:
+    """The extension that names the format: in lower case, and without .gz."""
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
 @contextmanager
 def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Turn faults in the content of a file that is being read into a ValueError that names it."""
+    """Turn faults in the content of a file into a ValueError that names it."""
     try:
         yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -22,20 +32,19 @@ def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
     except UnicodeDecodeError as error:
         raise ValueError(
-            f"{path}: this is not IDX, .npy or UTF-8 text. "
-            "Save it as UTF-8 CSV, or end its name in .gz if it is gzipped."
+            f"{path}: this is not UTF-8 text. Save it as UTF-8 CSV, "
+            "or end its name in .gz if it is gzipped, or in the usual extension of its format."
         ) from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
 @contextmanager
-def open_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def open_output(path: str | os.PathLike[str]) -> Iterator[Any]:
     """A stream that replaces the file whole or not at all, compressed if its name ends in .gz."""
-    gzipped = os.fspath(path).lower().endswith(".gz")
     with (
         atomic_write(path) as file,
         # With no name or time inside, the same rows give the same bytes.
-        gzip.GzipFile("", "wb", 6, file, mtime=0) if gzipped else nullcontext(file) as stream,
+        gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzipped(path) else nullcontext(file) as stream,
     ):
         yield stream

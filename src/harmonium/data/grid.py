@@ -1,0 +1,115 @@
+"""Make a table of the cells below a header: drop what is empty, find row labels, and parse the columns."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from harmonium.data.cells import is_text
+from harmonium.data.layout import Layout, Row
+from harmonium.data.text_columns import TextColumn, parse_column
+
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+@dataclass
+class Grid:
+    layout: Layout
+    columns: list[TextColumn]
+    row_numbers: np.ndarray
+
+    @classmethod
+    def of_rows(cls, layout: Layout, rows: Iterable[Row]) -> Self:
+        """Take the rows from the layout's first on, and refuse ragged ones."""
+        body = [row for row in rows if row.number >= layout.first_row]
+        cells = np.full((layout.width, len(body)), "", object)
+        for index, row in enumerate(body):
+            _check_length(row, layout)
+            cells[: len(row.cells), index] = row.cells[: layout.width]
+        columns = [TextColumn.of(pa.array(column, pa.large_string())) for column in cells]
+        return cls(layout, columns, np.array([row.number for row in body]))
+
+    def to_table(self, keep_spelling: bool = False, keep_empty_rows: bool = False) -> np.ndarray | pd.DataFrame:
+        """An array if there are only numbers and no names, and otherwise a data frame."""
+        grid = self if keep_empty_rows else self._without_empty_rows()
+        grid._warn_of_totals()
+        if grid.layout.names is not None:
+            return grid._named_table(grid.layout.names, keep_spelling)
+        columns = [grid._parse(index, keep_spelling) for index in grid._unnamed_extent()]
+        if all(isinstance(column, np.ndarray) for column in columns):
+            return np.ascontiguousarray(np.array(columns).T)
+        return pd.DataFrame(dict(enumerate(columns)))
+
+    def _without_empty_rows(self) -> "Grid":
+        is_filled = reduce(np.logical_or, (column.is_filled() for column in self.columns))
+        if is_filled.all():
+            return self
+        kept = np.flatnonzero(is_filled)
+        # An empty row inside the table may stand for a record of which nothing is known.
+        if n_inside := kept[-1] - kept[0] + 1 - len(kept):
+            first = self.row_numbers[kept[0] + np.argmin(is_filled[kept[0] :])]
+            others = f" and {n_inside - 1:,} more" if n_inside > 1 else ""
+            warnings.warn(f"Skipped the empty row {first}{others}. To keep such a row, write NA in it.", stacklevel=2)
+        return Grid(self.layout, [column.take(kept) for column in self.columns], self.row_numbers[kept])
+
+    def _warn_of_totals(self) -> None:
+        words, codes = self.columns[0]
+        word = words[codes[-1]].as_py()
+        if word.lower().rstrip(":") in _TOTALS and codes[-1] not in codes[:-1]:
+            message = f"Read row {self.row_numbers[-1]} as data, but it starts with {word!r}. If it sums up, remove it."
+            warnings.warn(message, stacklevel=2)
+
+    def _unnamed_extent(self) -> range:
+        filled = [index for index, column in enumerate(self.columns) if column.is_filled().any()]
+        extent = range(filled[0], filled[-1] + 1)
+        if len(extent) < len(self.columns):
+            # With no names, a column of gaps cannot be told from stray separators.
+            warnings.warn(f"Read only columns {extent.start + 1} to {extent.stop}: the rest are empty.", stacklevel=2)
+        return extent
+
+    def _named_table(self, names: list[str], keep_spelling: bool) -> pd.DataFrame:
+        values, labels = {}, []
+        for index, column in enumerate(self.columns):
+            if index < len(names) and names[index]:
+                values[names[index]] = self._parse(index, keep_spelling)
+            elif column.is_filled().any():
+                if values:
+                    place = self._place(int(np.argmax(column.is_filled())), index)
+                    raise ValueError(f"{place}: the header has no name for this cell. Name its column, or remove it.")
+                labels.append(self._parse(index, keep_spelling=True))
+        table = pd.DataFrame(values)
+        return table.set_index(_row_labels(labels)) if labels else table
+
+    def _parse(self, index: int, keep_spelling: bool) -> Any:
+        return parse_column(self.columns[index], self.layout.decimal, keep_spelling, lambda r: self._place(r, index))
+
+    def _place(self, row: int, column: int) -> str:
+        return f"row {self.row_numbers[row]}, {self.layout.describe_column(column)}"
+
+
+def _check_length(row: Row, layout: Layout) -> None:
+    n_needed = len(layout.names) if layout.names else layout.width
+    if row.stop > layout.width:
+        n_cells, fault = row.stop, f"it goes on into column {row.stop}"
+    elif row.stop and len(row.cells) < n_needed:
+        n_cells, fault = len(row.cells), f"it ends before {layout.describe_column(len(row.cells))}"
+    else:
+        return
+    raise ValueError(f"row {row.number} has {n_cells} cells instead of {n_needed}: {fault}. Correct or remove the row.")
+
+
+def _row_labels(columns: list[pd.Series]) -> pd.Index:
+    """Refuse an unnamed column that may be data: row labels are distinct words or whole numbers."""
+    index = pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else pd.Index(columns[0])
+    words = (word for column in columns for word in column.fillna(""))
+    if not (index.is_unique and all(word.isdigit() or is_text(word) for word in words)):
+        raise ValueError(
+            "the header has no name for the first column, whose repeated, missing or fractional values "
+            "do not look like row labels. Name every column, or remove that one."
+        )
+    return index

@@ -1,0 +1,24 @@
+"""Read Parquet files."""
+
+from collections import Counter
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+
+def read_parquet(stream: IO[bytes]) -> pd.DataFrame:
+    try:
+        content = pyarrow.parquet.ParquetFile(stream).read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"this is not a readable Parquet file ({error}). Fetch or save it again.") from error
+    for name, count in Counter(content.column_names).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are named {name!r}. Give each column its own name.")
+    table = content.to_pandas()
+    for name, column in zip(content.column_names, content.columns, strict=True):
+        # pandas makes floats of whole numbers with gaps, which would round long identifiers.
+        if pa.types.is_integer(column.type) and column.null_count and name in table and table[name].abs().max() >= 1e15:
+            table[name] = column.cast(pa.string()).to_pandas().array
+    return table
