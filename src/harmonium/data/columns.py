@@ -1,6 +1,7 @@
 """A table's cells as numbers, words and gaps, and the way back into a column's own type."""
 
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -9,10 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.spelling import is_ambiguous, shows_decimal_comma, text_meaning
+from harmonium.data.cells import is_number, shows_decimal_mark
+from harmonium.data.spelling import GAP_WORDS
 
 Meaning = float | str | None
+EXACT_IN_FLOAT64 = 2**53
 _EXACT_IN_FLOAT32 = 2**24
+_PADDED_CODE = re.compile(r"0[0-9]+")
+_LONG_CODE = re.compile(r"[0-9]{16,}")  # A float would lose its last digits.
 
 
 class Words(NamedTuple):
@@ -27,7 +32,8 @@ class Cells:
     numbers: Any  # As a back end takes it: C-ordered float32, float64 or uint8, or canonical CSR.
     words: dict[int, Words] = field(default_factory=dict)
     names: Any = None  # Per column, its label or its position in the user's table.
-    declared: dict[int, list[Meaning]] = field(default_factory=dict)  # The values that a column's type lists.
+    # The categories of columns that say what they are: by their type, or by codes such as "007".
+    declared: dict[int, list[Meaning]] = field(default_factory=dict)
 
     def name(self, column: int) -> str:
         name = column if self.names is None else self.names[column]
@@ -43,6 +49,10 @@ class Cells:
             return values
         codes, names = self.words[column]
         return np.where(codes >= 0, np.array(names, object)[codes], values)
+
+    def known(self, column: int) -> np.ndarray:
+        values = self.column(column)
+        return values[values == values]  # Unlike isnan, this takes objects.
 
     def gaps(self) -> np.ndarray:
         gaps = np.isnan(self.numbers)
@@ -74,12 +84,15 @@ class Cells:
                 f"Each cell of the argument must be a string or a number, but {self.place(row, column)} holds a "
                 f"{type(objects[row]).__name__}. Convert the column or drop it."
             ) from error
-        texts = [cell for cell in codes_of if isinstance(cell, str) and "," in cell]
-        if not any(map(shows_decimal_comma, texts)) and (doubtful := next(filter(is_ambiguous, texts), None)):
+        texts = {cell: cell.strip() for cell in codes_of if isinstance(cell, str) and is_number(cell.strip())}
+        commas = [cell for cell in texts if "," in cell]
+        if commas and not any(shows_decimal_mark(texts[cell], ",") for cell in commas):
             raise ValueError(
-                f"The comma of {doubtful!r} at {self.place(objects.index(doubtful), column)} may be a decimal mark or "
-                "a thousands separator. Convert the column to numbers."
+                f"The comma of {commas[0]!r} at {self.place(objects.index(commas[0]), column)} may be a decimal mark "
+                "or a thousands separator. Convert the column to numbers."
             )
+        if any(map(_PADDED_CODE.fullmatch, texts.values())):
+            self.declared[column] = list(texts.values())
         codes = np.fromiter(map(codes_of.__getitem__, objects), np.int32, len(objects))
         meanings = [meaning(cell) for cell in codes_of]
         self.numbers[:, column] = np.array([m if isinstance(m, float) else np.nan for m in meanings])[codes]
@@ -92,15 +105,17 @@ def meaning(cell: Any) -> Meaning:
     """A number, a word without its stray spaces, or None for a gap."""
     if isinstance(cell, numbers.Real | Decimal | np.bool_):
         return None if cell != cell else float(cell)
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="replace")
-    return None if cell is None else text_meaning(str(cell))
+    text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    if cell is None or text in GAP_WORDS:
+        return None
+    is_amount = is_number(text) and not _LONG_CODE.fullmatch(text)
+    return float(text.replace(",", ".").replace("−", "-")) if is_amount else text
 
 
 def as_matrix(values: Any) -> Any:
     """Numbers in a form that back ends read in place. Nothing is copied if they have one, and no digit is lost."""
     dtype = values.dtype
-    if dtype == bool and not sparse.issparse(values):
+    if dtype.kind == "b" and not sparse.issparse(values):
         values, dtype = values.view(np.uint8), np.dtype(np.uint8)
     elif dtype not in (np.float32, np.float64, np.uint8):
         is_small = dtype.itemsize <= 2 or (
@@ -126,7 +141,7 @@ def spelled(values: np.ndarray, existing: Iterable[Any], as_text: bool) -> np.nd
     cells = sorted(dict.fromkeys(existing), key=lambda cell: -len(str(cell)))  # The shortest spelling wins.
     spellings = {meaning(cell): cell for cell in cells}
     texts = [cell for cell in cells if isinstance(cell, str) and meaning(cell) is not None]
-    has_comma = any(map(shows_decimal_comma, texts))
+    has_comma = any(shows_decimal_mark(text.strip(), ",") for text in texts)
 
     def spell(value: float | str) -> Any:
         if value in spellings or isinstance(value, str):
@@ -140,7 +155,7 @@ def spelled(values: np.ndarray, existing: Iterable[Any], as_text: bool) -> np.nd
 
 
 def plain_number(value: float) -> int | float:
-    return int(value) if value % 1 == 0 and abs(value) < 2**53 else float(value)
+    return int(value) if value % 1 == 0 and abs(value) < EXACT_IN_FLOAT64 else float(value)
 
 
 def is_whole(values: np.ndarray) -> bool:

@@ -1,7 +1,5 @@
 """A user's table as unit states, and unit values in the form of the user's table."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,12 +9,12 @@ from scipy import sparse
 
 from harmonium.backends import Backend, Rows
 from harmonium.data import ratings, unit_choice
-from harmonium.data.alphabets import ALPHABET_NAMES, alphabet_of, guess_alphabet, letter_codes
+from harmonium.data.alphabets import ALPHABET_NAMES, letter_codes
 from harmonium.data.columns import Cells, Words
-from harmonium.data.fasta import is_fasta
-from harmonium.data.frames import CONTAINERS, Patch, Table, as_table, is_frame
-from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema, listed
-from harmonium.data.spelling import GAP_WORDS
+from harmonium.data.frames import CONTAINERS, Patch, Table, as_table
+from harmonium.data.letters import alignment_alphabet, letters_of
+from harmonium.data.matching import given_table, modelled_positions, table_for
+from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
 from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells
 from harmonium.data.table import Scan, check_finite, out_of_range, scan_binary
 from harmonium.data.unit_choice import AUTO
@@ -29,7 +27,7 @@ class Encoded:
     """One table, encoded."""
 
     rows: Rows
-    matrix: Any  # Dense or CSR, with 0 in the gaps. Pixels are not divided; `rows` does that.
+    matrix: Any  # Dense or CSR, with 0 in the gaps. A table of pixels alone is not divided; `rows` does that.
     gaps: np.ndarray | None  # uint8, with 1 on every unit of a missing cell.
     table: Table
     positions: np.ndarray  # Where each modelled column is in the table.
@@ -52,7 +50,7 @@ class Encoding(Schema):
             cells = ratings.stored_ratings(table, table.cells(np.arange(table.n_columns)))
             encoding = cls._sharing(ratings.rating_levels(cells), kinds, "Ratings", absent=absent)
             return encoding, encoding._encode_ratings(backend, table, encoding.modelled, cells)
-        if alphabet := _alphabet(X, table, kinds):
+        if alphabet := alignment_alphabet(X, table, (kinds == CATEGORICAL).all()):
             encoding = cls._sharing(tuple(alphabet), kinds, "Alignments", alphabet=alphabet)
             return encoding, encoding._encode(backend, table, encoding.modelled)
         return cls._learn_columns(backend, table, kinds)
@@ -72,23 +70,13 @@ class Encoding(Schema):
         return encoding
 
     def encode(self, backend: Backend, X: Any, owner: str = "the model") -> Encoded:
-        is_sequence = self.alphabet and isinstance(X, str) and not is_fasta(X) and not os.path.exists(X)
-        table = as_table([X] if is_sequence else X)
-        return self._encode(backend, table, self._positions(table, owner))
+        table = table_for(self, X)
+        return self._encode(backend, table, modelled_positions(self, table, owner))
 
     def encode_given(self, backend: Backend, given: Any, n_samples: int, owner: str = "the model") -> Encoded:
         """One row, or one per sample, whose gaps are free. Columns that are not named are free too."""
-        named = self._named_cells(given)
-        if named is not None:
-            table = self._table_of(named)
-            encoded = self._encode(backend, table, self.modelled)
-        else:
-            if sparse.issparse(given):
-                given = given.reshape(1, -1) if given.ndim == 1 else given
-            elif self._is_row(given):
-                given = given[None] if isinstance(given, np.ndarray) else [list(given)]
-            encoded = self.encode(backend, given, owner)
-        table = encoded.table
+        table = given_table(self, given)
+        encoded = self._encode(backend, table, modelled_positions(self, table, owner))
         if table.n_rows not in (1, n_samples):
             raise ValueError(
                 f"given has {table.n_rows} rows. Give one row, or one for each of the {n_samples} samples."
@@ -121,7 +109,7 @@ class Encoding(Schema):
         shape, known = (len(values), len(self.modelled)), _dense(table.cells)
         gaps = np.broadcast_to(known.gaps(), shape)
         if self.alphabet:
-            return np.where(gaps, self._labels_for_all(values), _letters(table.table, table.positions)[0])
+            return np.where(gaps, self._labels_for_all(values), letters_of(table.table, table.positions)[0])
         if table.in_training_form:
             words = {j: Words(np.broadcast_to(codes, len(values)), names) for j, (codes, names) in known.words.items()}
             known = Cells(np.broadcast_to(np.nan_to_num(known.numbers), shape), words)
@@ -140,18 +128,17 @@ class Encoding(Schema):
     def codes(self, table: Encoded) -> np.ndarray:
         """Each modelled cell's state number, as uint8. A gap has the number after its column's last state."""
         n_states = np.where(self.is_one_hot, self.widths, 2)
-        if self.absent == "zero" and not len(self.gaussians) and not table.rows.is_grey and n_states.max() < 256:
-            states = table.matrix
-            numbers = np.arange(self.n_units) - np.repeat(self.starts - ~self.is_one_hot, self.widths)
-            places = np.arange(self.n_units), np.repeat(np.arange(len(self.widths)), self.widths)
-            codes = states @ sparse.csr_array((numbers.astype(np.float32), places))
-            codes = np.rint((codes.toarray() if sparse.issparse(codes) else codes) / table.pixel_scale)
-            codes = codes if table.gaps is None else np.where(table.gaps[:, self.starts], n_states, codes)
-            return np.ascontiguousarray(codes, np.uint8)
-        raise ValueError(
-            "Rows can be compared for identity only if every column is binary, spin or categorical, with no grey "
-            "values, no ratings and at most 255 categories. Pass sequence_identity=None."
-        )
+        if self.absent == "unknown" or len(self.gaussians) or table.rows.is_grey or n_states.max() > 255:
+            raise ValueError(
+                "Rows can be compared for identity only if every column is binary, spin or categorical, with no grey "
+                "values, no ratings and at most 255 categories. Pass sequence_identity=None."
+            )
+        if self.is_plain:
+            codes = _dense(Cells(table.matrix)).numbers > 0.5
+        else:
+            codes = table.cells.numbers if self.alphabet else column_states(self, table.cells)[0]
+        codes = codes if table.gaps is None else np.where(table.gaps[:, self.starts], n_states, codes)
+        return np.ascontiguousarray(codes, np.uint8)
 
     @classmethod
     def _sharing(cls, categories: tuple[Any, ...], kinds: np.ndarray, what: str, **given: Any) -> Self:
@@ -161,76 +148,42 @@ class Encoding(Schema):
 
     @classmethod
     def _learn_columns(cls, backend: Backend, table: Table, kinds: np.ndarray) -> tuple[Self, Encoded]:
-        def modelled() -> np.ndarray:
-            if (kinds == IGNORED).all():
-                cls.of(kinds, {}, labels=table.labels)  # Raises the error that lists them.
-            return np.flatnonzero(kinds != IGNORED)
-
-        unit_choice.ignore_identifiers(table, kinds)
-        columns = modelled()
-        cells = table.cells(columns)
-        if texts := [j for j in cells.words if kinds[columns[j]] == AUTO and unit_choice.is_free_text(cells, j)]:
-            kinds[columns[texts]] = IGNORED
-            columns, cells = modelled(), cells.without(texts)
-        wished = kinds[columns]
+        columns, cells = unit_choice.modelled_cells(table, kinds)
+        wished, scan = kinds[columns], None
+        is_auto, is_binary = wished == AUTO, wished == BINARY
+        if not cells.words and (is_auto.any() or is_binary.all()):
+            scan = scan_binary(backend, cells.numbers, 1 if is_binary.any() else None)
+        pixel_scale = scan.pixel_scale if scan else 1
         dtype_names, dtype_of = np.unique(table.dtype_names(), return_inverse=True)
-        found: dict[str, Any] = {"labels": table.labels, "container": table.container}
-        found |= {"dtype_names": dtype_names.tolist(), "dtype_of": np.resize(dtype_of, len(kinds))}
         is_grey, is_guess = np.zeros((2, len(kinds)), bool)
+        found: dict[str, Any] = {"labels": table.labels, "container": table.container, "pixel_scale": pixel_scale}
+        found |= {"dtype_names": dtype_names.tolist(), "dtype_of": np.resize(dtype_of, len(kinds))}
+        found |= {"is_grey": is_grey, "is_guess": is_guess}
 
-        if not cells.words and np.isin(wished, (AUTO, BINARY)).all():
-            if scan := scan_binary(backend, cells.numbers, None if (wished == AUTO).all() else 1):
-                kinds[columns] = BINARY
-                # An array is one kind of thing throughout, but a frame may put proportions beside answers.
-                by_column = table.labels and scan.rows.is_grey and scan.pixel_scale == 1
-                is_grey[columns] = _has_grey(cells.numbers) if by_column else scan.rows.is_grey
-                encoding = cls.of(kinds, {}, is_grey=is_grey, pixel_scale=scan.pixel_scale, **found)
-                return encoding, encoding._from_scan(scan, table, columns, cells)
+        if scan and (is_auto | is_binary).all():
+            kinds[columns] = BINARY
+            # An array is one kind of thing throughout, but a frame may put proportions beside answers.
+            by_column = table.labels and scan.rows.is_grey and pixel_scale == 1
+            is_grey[columns] = unit_choice.has_grey(cells.numbers, 1) if by_column else scan.rows.is_grey
+            encoding = cls.of(kinds, {}, **found)
+            return encoding, encoding._from_scan(scan, table, columns, cells)
 
+        if scan:
+            wished[is_auto] = BINARY
         cells = _dense(cells)
         check_finite(cells)
-        chosen, categories = unit_choice.choose_units(cells, wished)
-        kinds[columns] = chosen
-        is_guess[columns] = wished == AUTO
+        chosen, categories = unit_choice.choose_units(cells, wished, pixel_scale)
+        kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
-        is_stated = (wished == BINARY) & ~np.isin(np.arange(len(columns)), list(categories))
-        is_grey[columns[is_stated]] = _has_grey(cells.numbers[:, is_stated])
+        is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)
         found["means"], found["deviations"] = unit_choice.moments(cells.numbers[:, chosen == GAUSSIAN])
-        categories = {int(columns[column]): values for column, values in categories.items()}
-        encoding = cls.of(kinds, categories, is_grey=is_grey, is_guess=is_guess, **found)
+        encoding = cls.of(kinds, {int(columns[column]): values for column, values in categories.items()}, **found)
         cells = cells.without(np.flatnonzero(chosen == IGNORED).tolist())
         return encoding, encoding._encode_cells(backend, table, encoding.modelled, cells)
 
-    def _positions(self, table: Table, owner: str) -> np.ndarray:
-        """Where the modelled columns are: by name if both sides have names, and else by position."""
-        if self._matches_by_name(table.labels) and table.labels != self.labels:
-            places = {label: position for position, label in enumerate(table.labels or ())}
-            names = self.names(self.modelled)
-            if missing := [name for name in names if name not in places]:
-                raise ValueError(
-                    f"The table lacks the column{'s' * (len(missing) > 1)} {listed(missing)}, which {owner} was "
-                    f"fitted on. It has {listed(places)}. Rename or add columns; an added one may be empty."
-                )
-            return np.array([places[name] for name in names])
-        if table.n_columns == self.n_columns:
-            return self.modelled
-        if table.n_columns == len(self.modelled):  # As in samples, which leave out the ignored columns.
-            return np.arange(table.n_columns)
-        raise ValueError(
-            f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} features as input. "
-            "Give the columns that it was fitted on."
-        )
-
-    def _matches_by_name(self, labels: list[Any] | None) -> bool:
-        if labels is None or self.labels is None:
-            return False
-        # The numbers that pandas gives to unnamed columns are no names, unless the other side uses them too.
-        is_numbered = any(side == list(range(len(side))) for side in (labels, self.labels))
-        return not (is_numbered and set(labels).isdisjoint(self.labels))
-
     def _encode(self, backend: Backend, table: Table, positions: np.ndarray) -> Encoded:
         if self.alphabet:
-            letters, gaps = _letters(table, positions)
+            letters, gaps = letters_of(table, positions)
             codes = letter_codes(np.where(gaps, "-", letters), self.alphabet)
             cells = Cells(np.where(gaps, np.float32(np.nan), codes) if gaps.any() else codes)
             return self._from_states(backend, codes.astype(np.float32), gaps, table, positions, cells)
@@ -261,72 +214,16 @@ class Encoding(Schema):
     ) -> Encoded:
         matrix = unit_matrix(self, states, gaps)
         unit_gaps = np.repeat(gaps, self.widths, axis=1).view(np.uint8) if gaps.any() else None
-        return Encoded(backend.rows(matrix), matrix, unit_gaps, table, positions, cells)
-
-    def _named_cells(self, given: Any) -> dict[Any, Any] | None:
-        """`given` by column, unless it is a whole table or row."""
-        if isinstance(given, Mapping):
-            return dict(given)
-        if is_frame(given, "pandas") or is_frame(given, "polars"):
-            labels = as_table(given).labels
-            if self._matches_by_name(labels) and not set(self.names(self.modelled)) <= set(given.columns):
-                return {label: given[label].to_list() for label in given.columns}
-        elif hasattr(given, "iloc") and (len(given) != self.n_columns or self._matches_by_name(list(given.index))):
-            return given.to_dict()
-        return None
-
-    def _table_of(self, named: dict[Any, Any]) -> Table:
-        lengths = {len(cells) for cells in named.values() if np.ndim(cells)} - {1}
-        if len(lengths) > 1:
-            raise ValueError(f"The columns of given have the lengths {listed(sorted(lengths))}. Make them equal.")
-        objects = np.full((max(lengths, default=1), self.n_columns), None, object)
-        positions = unit_choice.positions_of(list(named), self.n_columns, self.labels, "given")
-        for position, cells in zip(positions, named.values(), strict=True):
-            objects[:, position] = list(cells) if np.ndim(cells) else cells
-        table = as_table(objects)
-        table.labels = self.labels
-        return table
-
-    def _is_row(self, given: Any) -> bool:
-        if isinstance(given, str | os.PathLike) or hasattr(given, "columns") or not np.iterable(given):
-            return False
-        is_flat = all(np.ndim(cell) == 0 for cell in given)
-        is_sequences = self.alphabet and all(isinstance(cell, str) and len(cell) > 1 for cell in given)
-        return is_flat and not is_sequences
+        return Encoded(backend.rows(matrix), matrix, unit_gaps, table, positions, cells, self.pixel_scale)
 
     def _blank_table(self) -> Table:
         dtype_names = np.array(self.dtype_names, object)[self.dtype_of[self.modelled]].tolist()
-        return CONTAINERS[self.container].blank(self.names(self.modelled), dtype_names)
+        categories = [self.categories[column] for column in self.modelled.tolist()]
+        return CONTAINERS[self.container].blank(self.names(self.modelled), dtype_names, categories)
 
     def _labels_for_all(self, values: np.ndarray) -> np.ndarray:
         categories, columns = self.groups[0]
         return categories[likeliest_codes(self, values, columns, len(categories))]
-
-
-def _alphabet(X: Any, table: Table, kinds: np.ndarray) -> str | None:
-    if isinstance(X, str | os.PathLike):
-        return guess_alphabet(table.source)
-    if table.container != "array" or table.source.dtype.kind in "biuf" or not (kinds == CATEGORICAL).all():
-        return None
-    letters, gaps = _letters(table, np.arange(table.n_columns))
-    return alphabet_of(np.where(gaps, "-", letters))
-
-
-def _letters(table: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells as text, and where they are missing. An alignment's "-" is a state, and not missing."""
-    if sparse.issparse(table.source) or getattr(table.source, "dtype", np.dtype(object)).kind in "biuf":
-        raise ValueError(
-            "The model was fitted on sequences, but the table holds numbers. Give letters or a FASTA file."
-        )
-    letters = np.asarray(table.source).take(positions, axis=1).astype(str, copy=False)
-    if letters.dtype == "U1":
-        return letters, np.isin(letters.view(np.uint32), (0, ord("?")))
-    gaps = np.isin(letters, (*GAP_WORDS, "None"))
-    return np.array(np.where(gaps, "?", letters).tolist()), gaps
-
-
-def _has_grey(numbers: np.ndarray) -> np.ndarray:
-    return ((numbers > 0) & (numbers < 1)).any(axis=0)
 
 
 def _dense(cells: Cells) -> Cells:

@@ -13,6 +13,7 @@ from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.fasta import is_fasta, read_fasta
 
 _OBJECT = np.dtype(object)
+_NO_COMPLEX = "Complex data not supported. Give real and imaginary parts as separate columns."
 
 
 class Patch(NamedTuple):
@@ -35,7 +36,7 @@ class Table(ABC):
 
     @classmethod
     @abstractmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str]) -> "Table":
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> "Table":
         """A table without rows, for a patch to fill."""
 
     @abstractmethod
@@ -67,7 +68,7 @@ class ArrayTable(Table):
     container = "array"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
         return cls(np.empty((0, len(labels)), dtype_names[0]))
 
     def dtype_names(self) -> list[str]:
@@ -100,8 +101,8 @@ class ArrayTable(Table):
             out = values
         else:
             out = np.array(np.broadcast_to(self.source, (len(values), self.n_columns)), dtype, order="C")
-            kept = patch.where is not None
-            out[:, patch.positions] = np.where(patch.where, values, out[:, patch.positions]) if kept else values
+            where = True if patch.where is None else patch.where
+            out[:, patch.positions] = np.where(where, values, out[:, patch.positions])
         return out.astype(str) if kind in "UT" else out
 
 
@@ -151,7 +152,7 @@ class _Frame(Table):
         for column in np.flatnonzero(~is_numeric).tolist():
             cells.read(column, self._column(positions[column]).tolist())
             if declared := self._declared(positions[column]):
-                cells.declared[column] = [meaning(cell) for cell in declared]
+                cells.declared[column] = [*map(meaning, declared), *cells.declared.get(column, ())]
         return cells
 
     def patched(self, patch: Patch) -> Any:
@@ -203,11 +204,15 @@ class PandasTable(_Frame):
     container = "pandas"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
         import pandas as pd  # Slow to import, and most users of arrays never need it.
 
         empty = {name: pd.Series([], dtype=name) for name in set(dtype_names)}
-        return cls(pd.DataFrame({label: empty[name] for label, name in zip(labels, dtype_names, strict=True)}))
+        columns = [
+            pd.Categorical([], values) if name == "category" else empty[name]
+            for name, values in zip(dtype_names, categories, strict=True)
+        ]
+        return cls(pd.DataFrame(dict(zip(labels, columns, strict=True))))
 
     def dtype_names(self) -> list[str]:
         # The names of other types, such as Arrow's dictionaries, cannot all be read back.
@@ -215,6 +220,14 @@ class PandasTable(_Frame):
             str(dtype) if native.kind != "O" or str(dtype) in ("category", "str", "string") else "object"
             for dtype, native in zip(self.dtypes, self.natives, strict=True)
         ]
+
+    def patched(self, patch: Patch) -> Any:
+        is_block = patch.where is None and not patch.cells.words and self._is_all(patch.positions)
+        is_uniform = len(set(self.dtypes)) == 1 and self.dtypes[0] == self.natives[0] != _OBJECT
+        if is_block and is_uniform and (patch.rounds or patch.is_amount.all()):  # Wide frames are slow by column.
+            values = ArrayTable(np.empty((0, self.n_columns), self.natives[0])).patched(patch)
+            return self.labelled(values, lambda: self.source.columns)
+        return super().patched(patch)
 
     def labelled(self, values: np.ndarray, names: Any) -> Any:
         index = self.source.index if len(values) == self.n_rows else None
@@ -226,7 +239,7 @@ class PandasTable(_Frame):
     @staticmethod
     def _native(dtype: Any) -> np.dtype:
         if dtype.kind == "c":
-            raise ValueError("Complex data not supported. Give real and imaginary parts as separate columns.")
+            raise ValueError(_NO_COMPLEX)
         return getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) if dtype.kind in "biuf" else _OBJECT
 
     @staticmethod
@@ -269,11 +282,11 @@ class PolarsTable(_Frame):
     container = "polars"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
         try:
             import polars as pl
         except ImportError:  # The model was fitted on another machine.
-            return PandasTable.blank(labels, dtype_names)
+            return PandasTable.blank(labels, dtype_names, categories)
         types = {"bool": pl.Boolean, "category": pl.Categorical, "object": pl.String}
         return cls(
             pl.DataFrame(
@@ -342,13 +355,14 @@ class PolarsTable(_Frame):
 CONTAINERS: dict[str, Any] = {table.container: table for table in (ArrayTable, PandasTable, PolarsTable)}
 
 
-def is_frame(X: Any, library: str) -> bool:
-    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
+def frame_library(X: Any) -> str | None:
+    loaded = [library for library in ("pandas", "polars") if sys.modules.get(library)]
+    return next((library for library in loaded if isinstance(X, sys.modules[library].DataFrame)), None)
 
 
 def as_table(X: Any) -> Table:
     """A frame, a sparse matrix, anything that NumPy reads, a list of sequences or the path of a FASTA file."""
-    library = next((library for library in ("pandas", "polars") if is_frame(X, library)), None)
+    library = frame_library(X)
     source = X if library or sparse.issparse(X) else _as_array(X)
     if source.shape[:1] == (0,):
         raise ValueError("The table is empty (0 samples). Give at least one row.")
@@ -362,7 +376,7 @@ def as_table(X: Any) -> Table:
     if library:
         return CONTAINERS[library](source)
     if source.dtype.kind == "c":
-        raise ValueError("Complex data not supported. Give real and imaginary parts as separate columns.")
+        raise ValueError(_NO_COMPLEX)
     return SparseTable(source) if sparse.issparse(source) else ArrayTable(source)
 
 
@@ -380,7 +394,7 @@ def _as_array(X: Any) -> np.ndarray:
         _check_lengths(X if is_list else [], "cells. Give every row the same columns")
         raise
     if array.ndim == 1 and array.size and array.dtype.kind in "UO" and all(isinstance(row, str) for row in X):
-        _check_lengths(array, "letters. Align the sequences first")
+        _check_lengths(array, "letters. Align the sequences, or use reshape(-1, 1) if they are one column")
         return np.array(array.tolist()).view("U1").reshape(len(array), -1)
     if is_list and array.ndim == 2 and array.dtype.kind == "U":
         objects = np.array(X, object)  # NumPy has turned any numbers among the words into text.

@@ -50,8 +50,7 @@ class Schema:
     def __post_init__(self) -> None:
         self.n_columns = len(self.kinds)
         self.modelled = np.flatnonzero(self.kinds != IGNORED)
-        if not len(self.modelled):
-            raise ValueError(f"No column is left to model: {self.summary()}. Choose their units with `visible`.")
+        check_some_modelled(self.kinds, self.labels)
         # From here on, columns are counted among the modelled ones.
         kinds, list_of = self.kinds[self.modelled], self.list_of[self.modelled]
         self.families = np.array(KINDS)[kinds]
@@ -76,7 +75,7 @@ class Schema:
         list_of = np.full(len(kinds), -1, np.int32)
         list_of[list(categories)] = [numbers[values] for values in categories.values()]
         n_gaussians, nowhere = np.count_nonzero(kinds == GAUSSIAN), np.zeros(len(kinds), bool)
-        defaults = {"is_guess": nowhere, "is_grey": nowhere, "dtype_of": np.zeros(len(kinds), np.int32)}
+        defaults: dict[str, Any] = {"is_guess": nowhere, "is_grey": nowhere, "dtype_of": nowhere.astype(np.int32)}
         defaults |= {"means": np.zeros(n_gaussians), "deviations": np.ones(n_gaussians)}
         return cls(kinds, list_of, [category_array(values) for values in numbers], **defaults | given)
 
@@ -133,6 +132,14 @@ class Schema:
         if not is_valid:
             raise ValueError("the description of the columns contradicts itself")
         return cls(**parts)
+
+
+def check_some_modelled(kinds: np.ndarray, labels: list[Any] | None) -> None:
+    if (kinds == IGNORED).all():
+        raise ValueError(
+            f"No column is left to model: {listed(labels or range(len(kinds)))} are ignored, empty, identifiers or "
+            "free text. Add other columns, or choose units for these with `visible`."
+        )
 
 
 def category_array(values: Sequence[Any]) -> np.ndarray:

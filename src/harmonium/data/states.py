@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.columns import Cells, Words, plain_number
+from harmonium.data.columns import Cells, Words, meaning, plain_number
 from harmonium.data.schema import SPINS, Schema, listed
 from harmonium.data.table import ROUNDING, check_finite, first_place, out_of_range
 
@@ -28,12 +28,12 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
         standardised = numbers[:, schema.gaussians] - schema.means
         standardised /= schema.deviations
         states[:, schema.gaussians] = standardised
-        states[:, schema.plains] = plain = numbers[:, schema.plains]
+        states[:, schema.plains] = plain = numbers[:, schema.plains] / np.float32(schema.pixel_scale)
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, schema.plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
     for categories, columns in schema.groups:
         codes = number_codes(numbers[:, columns], categories)
-        ranks = {value: rank for rank, value in enumerate(categories.tolist())}
+        ranks = {meaning(value): rank for rank, value in enumerate(categories.tolist())}
         for place, column in enumerate(columns.tolist() if cells.words else ()):
             if words := cells.words.get(column):
                 found = np.array([ranks.get(name, -1) for name in words.names])[words.codes]
@@ -65,7 +65,7 @@ def check_numeric(schema: Schema, cells: Cells) -> None:
 
 def number_codes(numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:
     """Each number's index among the categories, or -1."""
-    values = np.array([np.nan if isinstance(value, str) else value for value in categories.tolist()], np.float64)
+    values = np.array([m if isinstance(m, float) else np.nan for m in map(meaning, categories.tolist())])
     order = np.argsort(values)[: max(np.count_nonzero(~np.isnan(values)), 1)].astype(np.int32)
     values = values[order]
     nearest = np.searchsorted(values[:-1] / 2 + values[1:] / 2, numbers)
@@ -117,6 +117,7 @@ def user_cells(schema: Schema, values: np.ndarray, pixel_scale: int, *, as_means
     cells = Cells(values[:, schema.starts] * schema.scale[schema.starts] + schema.shift[schema.starts])
     bits = schema.plains[~is_amount[schema.plains]]
     cells.numbers[:, bits] = cells.numbers[:, bits] > 0.5
+    cells.numbers[:, schema.plains] *= pixel_scale
     for categories, columns in schema.groups:
         codes, names = likeliest_codes(schema, values, columns, len(categories)), categories.tolist()
         is_word = np.array([isinstance(name, str) for name in names])
@@ -149,6 +150,6 @@ def _report_unseen(schema: Schema, cells: Cells, is_unseen: np.ndarray) -> None:
             stacklevel=2,
         )
     elif categories is None:
-        raise out_of_range(cells, 1, schema.plains[~schema.is_guess[schema.modelled[schema.plains]]])
+        raise out_of_range(cells, schema.pixel_scale, schema.plains[~schema.is_guess[schema.modelled[schema.plains]]])
     else:
         raise ValueError(f"{cause} Correct the cell, leave it empty, or fit on data that include this value.")

@@ -49,6 +49,8 @@ def scan_binary(backend: Backend, matrix: Any, pixel_scale: int | None) -> Scan 
         rows = backend.rows(matrix)
     if not np.isfinite(rows.fingerprints).all() or rows.low < -ROUNDING:
         return None
+    if pixel_scale is None and rows.high < 0.5 and matrix.min() < -ROUNDING * rows.high:
+        return None  # These are measurements on a tiny scale, not a scaler's overshoot.
     if rows.high <= 1 + ROUNDING:
         return Scan(rows, matrix, gaps, 1)
     if rows.high <= PIXEL_SCALE and (looks_like_pixels(matrix) if pixel_scale is None else pixel_scale == PIXEL_SCALE):

@@ -7,9 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.columns import Cells, is_whole, meaning
+from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, is_whole, meaning
 from harmonium.data.frames import Table
-from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, KINDS, SPIN, SPINS, listed
+from harmonium.data.schema import (
+    BINARY,
+    CATEGORICAL,
+    GAUSSIAN,
+    IGNORED,
+    KINDS,
+    SPIN,
+    SPINS,
+    check_some_modelled,
+    listed,
+)
 from harmonium.data.table import ROUNDING
 
 AUTO = len(KINDS)
@@ -19,7 +29,7 @@ _NUMBERS_SHARE = 0.8  # Above it, words among many different numbers are mistake
 _MOST_RARE_WORDS = 20
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(uu|gu)?id$|^id[^a-z]|^identifier$)|[a-z]I[dD]$")
 _ROW_NUMBER_NAME = re.compile(
-    r"|#|unnamed: ?\d+|index|idx|key|no\.?|nr\.?|row[ _.]?(names?)?"
+    r"|#|unnamed: ?\d+|index|idx|(?-i:[Nn]o)\.?|nr\.?|row[ _.]?(names?)?"
     r"|(row|case|record|serial|subject|participant|respondent)([ _.]?(no\.?|nr\.?|number))?",
     re.IGNORECASE,
 )
@@ -48,38 +58,23 @@ def positions_of(names: list[Any], n_columns: int, labels: list[Any] | None, arg
     return [positions[name] for name in names]
 
 
-def ignore_identifiers(table: Table, kinds: np.ndarray) -> None:
-    """Among the undecided columns, mark dates, and whole numbers whose name and values both say identifier."""
-    dates = np.array(table.date_columns(), int)
-    kinds[dates[kinds[dates] == AUTO]] = IGNORED
-    for position, label in enumerate(table.labels or ()):
-        if kinds[position] != AUTO or not isinstance(label, str):
-            continue
-        is_id = bool(_ID_NAME.search(label.strip()))
-        if is_id or _ROW_NUMBER_NAME.fullmatch(label.strip()):
-            cells = table.cells(np.array([position]))
-            known = cells.column(0)[~cells.gaps()[:, 0]]
-            n_distinct = len(set(known.tolist()))
-            is_code = bool(cells.words) or is_whole(known)
-            if is_code and (n_distinct == len(known) > 2 or (is_id and n_distinct > MOST_WHOLE_CATEGORIES)):
-                kinds[position] = IGNORED
+def modelled_cells(table: Table, kinds: np.ndarray) -> tuple[np.ndarray, Cells]:
+    """Mark the undecided columns that are no variables as ignored. Return the others' positions and cells."""
+    _ignore_identifiers(table, kinds)
+    columns = np.flatnonzero(kinds != IGNORED)
+    cells = table.cells(columns) if len(columns) else Cells(np.empty((0, 0)))
+    texts = [j for j in {*cells.words, *cells.declared} if kinds[columns[j]] == AUTO and _is_free_text(cells, j)]
+    kinds[columns[texts]] = IGNORED
+    check_some_modelled(kinds, table.labels)
+    return np.delete(columns, texts), cells.without(texts)
 
 
-def is_free_text(cells: Cells, column: int) -> bool:
-    """Whether a column with words repeats itself too little to be made of categories."""
-    if _is_mostly_numbers(cells, column):
-        return False
-    numbers, (codes, names) = _known(cells, column), cells.words[column]
-    n_distinct, n_known = len(names) + len(np.unique(numbers)), np.count_nonzero(codes >= 0) + len(numbers)
-    return n_distinct == n_known > MOST_WHOLE_CATEGORIES or n_distinct > max(_MOST_RARE_WORDS, n_known / 2)
-
-
-def choose_units(cells: Cells, wished: np.ndarray) -> tuple[np.ndarray, Categories]:
+def choose_units(cells: Cells, wished: np.ndarray, pixel_scale: int) -> tuple[np.ndarray, Categories]:
     """Each column's kind and categories, for a dense table that is not binary as a whole."""
     kinds, numbers = wished.copy(), cells.numbers
-    has_words = np.isin(np.arange(len(kinds)), list(cells.words))
-    is_open = ~has_words & (kinds != GAUSSIAN) & (kinds != CATEGORICAL)
-    in_range = ~((numbers < -ROUNDING) | (numbers > 1 + ROUNDING)).any(axis=0)
+    has_labels = np.isin(np.arange(len(kinds)), [*cells.words, *cells.declared])
+    is_open = ~has_labels & (kinds != GAUSSIAN) & (kinds != CATEGORICAL)
+    in_range = ~((numbers < -ROUNDING) | (numbers > pixel_scale + ROUNDING)).any(axis=0)
     is_open &= ~((kinds == BINARY) & in_range)
 
     # A column that happens to be constant takes the two values that the rest of the table has.
@@ -94,11 +89,15 @@ def choose_units(cells: Cells, wished: np.ndarray) -> tuple[np.ndarray, Categori
 
     steps = np.diff(np.sort(numbers[:_FIRST_ROWS], axis=0), axis=0)
     kinds[is_open & (kinds == AUTO) & ((steps > 0).sum(axis=0) >= MOST_WHOLE_CATEGORIES)] = GAUSSIAN
-    for column in np.flatnonzero(has_words | (kinds == CATEGORICAL) | (is_open & (kinds != GAUSSIAN))).tolist():
+    for column in np.flatnonzero(has_labels | (kinds == CATEGORICAL) | (is_open & (kinds != GAUSSIAN))).tolist():
         kinds[column], values = _column_units(cells, column, int(kinds[column]))
         if values:
             categories[column] = values
     return kinds, categories
+
+
+def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
+    return ((numbers > 0) & (numbers < pixel_scale)).any(axis=0)
 
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,11 +141,40 @@ def stated_units(n_units: int, visible: Any, categories: Any) -> tuple[np.ndarra
     return kinds, lists
 
 
+def _ignore_identifiers(table: Table, kinds: np.ndarray) -> None:
+    """Among the undecided columns, mark dates, and whole numbers whose name and values both say identifier."""
+    dates = np.array(table.date_columns(), int)
+    kinds[dates[kinds[dates] == AUTO]] = IGNORED
+    for position, label in enumerate(table.labels or ()):
+        if kinds[position] != AUTO or not isinstance(label, str):
+            continue
+        is_id = bool(_ID_NAME.search(label.strip()))
+        if is_id or _ROW_NUMBER_NAME.fullmatch(label.strip()):
+            cells = table.cells(np.array([position]))
+            known = cells.known(0)
+            n_distinct = len(set(known.tolist()))
+            is_code = bool(cells.words) or is_whole(known)
+            is_long = bool((np.abs(cells.numbers, dtype=np.float64) > EXACT_IN_FLOAT64).any())
+            if is_code and (
+                n_distinct == len(known) > 2 or (is_id and (is_long or n_distinct > MOST_WHOLE_CATEGORIES))
+            ):
+                kinds[position] = IGNORED
+
+
+def _is_free_text(cells: Cells, column: int) -> bool:
+    """Whether a column of words or codes repeats itself too little to be made of categories."""
+    if _is_mostly_numbers(cells, column):
+        return False
+    known = cells.known(column)
+    n_distinct, n_known = len(set(known.tolist())), len(known)
+    return n_distinct == n_known > MOST_WHOLE_CATEGORIES or n_distinct > max(_MOST_RARE_WORDS, n_known / 2)
+
+
 def _stated_categories(stated: Any) -> tuple[Any, ...] | None:
     if stated is None:
         return None
-    values = tuple(range(stated) if isinstance(stated, Integral) else map(meaning, stated))
-    if None in values or len(set(values)) < len(values):
+    values = tuple(range(stated) if isinstance(stated, Integral) else stated)
+    if len({*map(meaning, values)} - {None}) < len(values):
         raise ValueError(f"categories must differ from each other and from the marks of gaps, but got {stated!r}.")
     return values
 
@@ -158,7 +186,7 @@ def _kind(name: Any) -> int:
 
 
 def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any, ...]]:
-    numbers, words = np.unique(_known(cells, column)), cells.words[column].names if column in cells.words else []
+    numbers, words = np.unique(_numbers_in(cells, column)), cells.words[column].names if column in cells.words else []
     if words and (kind == GAUSSIAN or (kind == AUTO and _is_mostly_numbers(cells, column))):
         raise ValueError(
             f"A numeric column holds the text {cells.first_word(column)}. Correct the cell, leave it empty if the "
@@ -166,14 +194,15 @@ def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any,
         )
     if not words and not len(numbers):
         return IGNORED, ()
-    is_stated = column in cells.declared
-    if kind == AUTO and not words and not is_stated:
+    if kind == GAUSSIAN:
+        return GAUSSIAN, ()
+    if kind == AUTO and not words and column not in cells.declared:
         if np.isin(numbers, (0, 1)).all():
             return BINARY, ()
         if len(numbers) > MOST_WHOLE_CATEGORIES or (len(numbers) != 2 and not is_whole(numbers)):
             return GAUSSIAN, ()
-    found = {*numbers.tolist(), *words, *cells.declared.get(column, ())} - {None}
-    values = tuple(sorted(found, key=lambda value: (isinstance(value, str), value)))
+    found = {meaning(value): value for value in (*numbers.tolist(), *words, *cells.declared.get(column, ()))}
+    values = tuple(found[key] for key in sorted(set(found) - {None}, key=lambda key: (isinstance(key, str), key)))
     if kind in (AUTO, CATEGORICAL) or (words and len(values) == 1):
         return BINARY if kind == AUTO and len(values) == 2 else CATEGORICAL, values
     if len(values) == 2:
@@ -188,12 +217,14 @@ def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any,
     )
 
 
-def _known(cells: Cells, column: int) -> np.ndarray:
+def _numbers_in(cells: Cells, column: int) -> np.ndarray:
     values = cells.numbers[:, column]
     return values[~np.isnan(values)]
 
 
 def _is_mostly_numbers(cells: Cells, column: int) -> bool:
-    numbers, n_words = _known(cells, column), np.count_nonzero(cells.words[column].codes >= 0)
+    if column in cells.declared:
+        return False
+    numbers, n_words = _numbers_in(cells, column), np.count_nonzero(cells.words[column].codes >= 0)
     is_measured = len(np.unique(numbers)) > MOST_WHOLE_CATEGORIES or not is_whole(numbers)
-    return is_measured and len(numbers) >= _NUMBERS_SHARE * (len(numbers) + n_words)
+    return bool(is_measured and len(numbers) >= _NUMBERS_SHARE * (len(numbers) + n_words))
