@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harmonium.errors import GreyValuesWarning as GreyValuesWarning
     from harmonium.errors import ModelFileError as ModelFileError
     from harmonium.errors import UnreliableEstimateWarning as UnreliableEstimateWarning
+    from harmonium.estimators.boltzmann_machine import BoltzmannMachine as BoltzmannMachine
     from harmonium.estimators.loading import load as load
     from harmonium.estimators.rbm import RBM as RBM
     from harmonium.likelihood.estimate import Estimate as Estimate
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # Names load on first use: scikit-learn and Numba take a second to import.
 _HOMES = {
     "RBM": "estimators.rbm",
+    "BoltzmannMachine": "estimators.boltzmann_machine",
     "load": "estimators.loading",
     "read_fasta": "data.fasta",
     "write_fasta": "data.fasta",

@@ -43,16 +43,18 @@ def check_seed(random_state: Any) -> int:
     return check_count("random_state", random_state, minimum=0, maximum=2**128)
 
 
-def check_parameter(name: str, values: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def check_parameter(
+    name: str, values: Any, shape: tuple[int, ...] | None = None, largest: float = _LARGEST_PARAMETER
+) -> np.ndarray:
     """A float32 or float64 array: a matrix, or else of the given shape."""
     array = np.asarray(values)
     array = array if array.dtype == np.float32 else array.astype(np.float64, casting="same_kind", copy=False)
-    if shape is None and (array.ndim != 2 or array.size == 0):
+    if shape is None and (array.ndim != 2 or len(array) == 0):
         raise ValueError(f"{name} must be a matrix of shape (visible units, hidden units), not {array.shape}.")
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} must have the shape {shape} to match the model, not {array.shape}.")
-    if not -_LARGEST_PARAMETER <= array.min() <= array.max() <= _LARGEST_PARAMETER:
-        raise ValueError(f"{name} must hold finite numbers of size at most {_LARGEST_PARAMETER:g}, with no NaN.")
+    if not -largest <= array.min(initial=0) <= array.max(initial=0) <= largest:
+        raise ValueError(f"{name} must hold finite numbers of size at most {largest:g}, with no NaN.")
     return array
 
 

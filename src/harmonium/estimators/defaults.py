@@ -1,12 +1,20 @@
-"""What "auto" means. Every rule reads the table's size alone; docs/training.md gives the reasons."""
+"""What "auto" means. Every rule reads shapes alone; docs/training.md gives the reasons."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harmonium.estimators.checks import check_choice, check_count, check_number, is_auto
-from harmonium.learning.plan import Plan
+from harmonium.formulas.units import CATEGORICAL
+from harmonium.learning.plan import LARGE_MODEL, Plan
+from harmonium.likelihood.enumeration import count_states
+from harmonium.model.machine import VISIBLE, Machine
 
+METHODS_WITHOUT_HIDDEN = "exact", "pseudo_likelihood"
+COUPLED_HIDDEN_SIZE = 8
 _BATCH_SIZE = 100
+_BATCH_SIZE_IN_TURN = 128  # Coupled units are updated for 64 rows at a time.
+_N_TEMPERATURES = 12
+_MOST_STATES_UNASKED, _MOST_STATES = 2**20, 2**28  # For method="exact".
 _MOST_HELD_OUT = 1_000
 _FEWEST_ROWS_TO_SPLIT = 40  # Smaller tables are lists of patterns to store, as in a textbook.
 
@@ -26,18 +34,34 @@ _HINTON_2006 = Plan(
 )
 
 
+@dataclass(frozen=True)
+class Job:
+    machine: Machine
+    n_rows: int
+    n_effective_rows: float
+    has_gaps: bool
+    streaming: bool  # `partial_fit`: one pass over a part of data whose size and end are unknown.
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(parameter.size for parameter in self.machine.parameters)
+
+
 def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The training settings that the user has fixed, checked."""
-    check_choice("recipe", settings["recipe"], (None, "hinton2006"))
+    check_choice("recipe", settings.get("recipe"), (None, "hinton2006"))
     checks: dict[str, Any] = {
-        "method": lambda name, value: check_choice(name, value, ("auto", "cd", "pcd")),
+        "method": lambda name, value: check_choice(name, value, ("auto", "cd", "pcd", "pt", *METHODS_WITHOUT_HIDDEN)),
+        "inference": lambda name, value: check_choice(name, value, ("gibbs", "mean_field")),
         "optimizer": lambda name, value: check_choice(name, value, ("auto", "adam", "sgd")),
         "centering": lambda name, value: bool(check_choice(name, value, ("auto", True, False))),
         **dict.fromkeys(["n_gibbs_steps", "n_chains", "n_epochs", "batch_size"], check_count),
-        **dict.fromkeys(["learning_rate", "weight_decay"], check_number),
+        **dict.fromkeys(["learning_rate", "weight_decay", "l1"], check_number),
         **dict.fromkeys(["momentum", "validation_fraction"], lambda name, value: check_number(name, value, below=1)),
     }
-    return {name: check(name, settings[name]) for name, check in checks.items() if not is_auto(settings[name])}
+    return {
+        name: check(name, settings[name]) for name, check in checks.items() if not is_auto(settings.get(name, "auto"))
+    }
 
 
 def hidden_size(n_visible: int) -> int:
@@ -60,39 +84,84 @@ def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> in
     return min(max(n_rows // 10, 8), _MOST_HELD_OUT)
 
 
-def choose_plan(recipe: str | None, fixed: dict[str, Any], n_rows: int, n_columns: int, *, streaming: bool) -> Plan:
-    """`streaming` is `partial_fit`: one pass over a part of data whose size and end are unknown."""
+def choose_plan(recipe: str | None, fixed: dict[str, Any], job: Job) -> tuple[Plan, int]:
+    """The plan, and the number of rows to hold out."""
+    method, is_validated = _method(recipe, fixed, job), job.machine.hidden or "validation_fraction" in fixed
+    n_held_out = (
+        held_out_count(recipe, fixed, job.n_rows) if is_validated and not job.streaming and method != "exact" else 0
+    )
     fixed = {name: value for name, value in fixed.items() if name != "validation_fraction"}
-    batch_size = fixed.get("batch_size", _BATCH_SIZE)
-    if streaming:
+    if job.streaming:
         fixed["n_epochs"] = 1
     if recipe == "hinton2006":
-        plan = replace(_HINTON_2006, **{"n_chains": batch_size, **fixed})
-        return replace(plan, warm_up_epochs=0) if "momentum" in fixed else plan
+        plan = _hinton_2006(fixed, job)
+    else:
+        plan = _general(method, fixed, replace(job, n_rows=job.n_rows - n_held_out))
+    return replace(plan, n_temperatures=_N_TEMPERATURES if method == "pt" else 1, **fixed), n_held_out
+
+
+def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
+    machine, method = job.machine, fixed.get("method")
+    visible, n_states = machine.layers[VISIBLE], count_states(machine.layers[VISIBLE])
+    if method in METHODS_WITHOUT_HIDDEN and (machine.hidden or not visible.units.is_discrete):
+        raise ValueError(f"method={method!r} is for BoltzmannMachine(n_hidden=0) on discrete columns. Use 'pcd'.")
+    if method == "exact" and (job.has_gaps or n_states > _MOST_STATES):
+        raise ValueError(f"method='exact' needs rows without gaps, and at most {_MOST_STATES:,} states. Use 'pcd'.")
+    if method or recipe:
+        return method or "cd"
+    is_left_to_us = set(fixed) <= {"inference", "l1", "weight_decay"} and not job.streaming
+    if is_left_to_us and not machine.hidden and not job.has_gaps and n_states <= _MOST_STATES_UNASKED:
+        return "exact"
+    # Between two layers of real units, persistent chains can run off to infinity.
+    if machine.hidden and not any(layer.units.is_discrete for layer in machine.layers):
+        return "cd"
+    return "pcd"
+
+
+def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
+    is_discrete = all(layer.units.is_discrete for layer in job.machine.layers)
+    return replace(
+        _HINTON_2006,
+        n_chains=fixed.get("batch_size", _BATCH_SIZE),
+        learning_rate=_HINTON_2006.learning_rate if is_discrete else 0.001,
+        warm_up_epochs=0 if "momentum" in fixed else _HINTON_2006.warm_up_epochs,
+    )
+
+
+def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
+    visible = job.machine.layers[VISIBLE]
+    n_rows, n_units, is_coupled = job.n_rows, visible.size, visible.couplings is not None
+    batch_size = fixed.get("batch_size", _BATCH_SIZE_IN_TURN if is_coupled else _BATCH_SIZE)
+    steps_per_epoch = -(-n_rows // batch_size)
+    budget = min(max(200 * steps_per_epoch, 10_000), 80_000)
+    if not job.machine.hidden:
+        budget = int(min(max(4e9 / job.n_parameters, 1_000), 40_000)) // (3 if method == "pseudo_likelihood" else 1)
+    n_epochs = fixed.get("n_epochs", 2_000 if method == "exact" else -(-budget // steps_per_epoch))
+    n_updates = n_epochs * steps_per_epoch
 
     # A rate from a textbook or from scikit-learn is meant for plain gradient ascent, and would wreck Adam.
     is_adam = fixed.get("optimizer", "sgd" if "learning_rate" in fixed else "adam") == "adam"
-    steps_per_epoch = -(-n_rows // batch_size)
-    n_epochs = fixed.get("n_epochs", -(-min(max(200 * steps_per_epoch, 10_000), 80_000) // steps_per_epoch))
-    n_updates = n_epochs * steps_per_epoch
     # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
-    adam_rate = min(max(0.2 / n_columns, 0.002 if n_rows > 20 * n_columns else 0.001), 0.01)
-    if not streaming:
+    adam_rate = min(max(0.2 / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
+    if not job.streaming:
         adam_rate = min(adam_rate * max(1, 10_000 / n_updates) ** 0.5, 0.03)
-    is_free_run = "n_epochs" not in fixed and "method" not in fixed
-    plan = Plan(
-        method="pcd",
+    is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
+    is_potts = method == "pseudo_likelihood" and CATEGORICAL in visible.units.present
+    return Plan(
+        method=method,
         n_gibbs_steps=min(max(200_000 // n_updates, 2), 10) if is_free_run else 1,
         n_chains=batch_size,
         n_epochs=n_epochs,
         batch_size=batch_size,
         optimizer="adam" if is_adam else "sgd",
         learning_rate=adam_rate if is_adam else 0.05,
-        momentum=0.0,
-        weight_decay=0.0001,
+        momentum=0.9 if is_adam and (method == "pseudo_likelihood" or fixed.get("l1")) else 0.0,
+        weight_decay=0.02 if is_potts else 0.0001,
         centering=True,
-        rate_decays="learning_rate" not in fixed and not streaming,
-        averages="n_epochs" not in fixed and "learning_rate" not in fixed,
+        rate_decays="learning_rate" not in fixed and not job.streaming,
+        averages="n_epochs" not in fixed
+        and "learning_rate" not in fixed
+        and job.n_parameters <= LARGE_MODEL
+        and not fixed.get("l1"),
         stops_early="n_epochs" not in fixed,
     )
-    return replace(plan, **fixed)

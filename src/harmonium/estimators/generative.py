@@ -1,64 +1,98 @@
 """What a fitted undirected model can do: features, samples and likelihoods."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows
-from harmonium.data.table import unit_rows
+from harmonium.data.encoding import Encoded, Encoding
 from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning
-from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import digest_of
-from harmonium.estimators.checks import check_choice, check_count, check_parameter, check_seed
-from harmonium.likelihood import free_energy
+from harmonium.estimators.checks import check_choice, check_count, check_seed
+from harmonium.estimators.undirected import UndirectedModel
+from harmonium.likelihood import conditionals
 from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.partition import anneals, log_partition
-from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
-from harmonium.sampling.base_rates import base_biases, column_means
-from harmonium.sampling.batches import conditional_means
+from harmonium.likelihood.posterior import Posterior, unit_states
+from harmonium.model.finiteness import check_finite
+from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine
 from harmonium.sampling.samples import draw_samples
 
-_HIDDEN = VISIBLE + 1
-_FEWEST_ROWS_FOR_RATES = 30
 _SAMPLED = "grey values were sampled to 0 or 1"
+_SWEEPS_FOR_GAPS = 200
 
 
-class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
+class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UndirectedModel):
     random_state: Any
-    base_rates_: np.ndarray | None
     _log_z: dict[str, Estimate]
 
-    def _machine(self) -> Machine:
-        """The public parameters, checked anew each time: users may replace them."""
-        raise NotImplementedError
-
     def transform(self, X: Any) -> Any:
-        """Each hidden unit's probability of being on: float32 of shape (rows, hidden units)."""
-        return conditional_means(self._on_device(), self._rows(X)[0], [VISIBLE, _HIDDEN])
+        """The means of the top hidden units, for binary ones their probabilities: float32 of shape (rows, units)."""
+        machine, rows = self._on_device(), self._rows(self._encode(X))
+        if not machine.layout.hidden:
+            return np.empty((rows.n_rows, 0), np.float32)
+        top = machine.layout.hidden[-1]
+        means = self._infer(machine, rows, top).means[top]
+        return 2 * means - 1 if self.hidden_units_ == "spin" else means
 
     def inverse_transform(self, X: Any) -> Any:
-        """The visible units' means, given hidden states or probabilities."""
-        machine, matrix = self._on_device(), self._matrix(X)
-        if matrix.shape[1] != machine.sizes[_HIDDEN]:
-            raise ValueError(
-                f"X has {matrix.shape[1]} columns, but the model has {machine.sizes[_HIDDEN]} hidden units. "
-                "Give rows like those that transform returns."
-            )
-        means = conditional_means(machine, unit_rows(machine.backend, matrix, 1)[0], [_HIDDEN, VISIBLE])
-        out = self._in_users_form(means, self.pixel_scale_)
+        """The visible units' means, or most probable categories, given states or means of the top hidden units."""
+        machine = self._on_device()
+        if not machine.layout.hidden:
+            raise ValueError("The model has no hidden units, so there is nothing to transform back.")
+        kind = "binary" if self.hidden_units_ == "binary" else "gaussian"
+        features = Encoding.for_parameters(machine.sizes[-1], kind).encode(machine.backend, X, "inverse_transform")
+        if features.gaps is not None:
+            raise ValueError("X holds NaN. Give rows like those that transform returns.")
+        rows = machine.backend.rows((features.matrix + 1) / 2) if self.hidden_units_ == "spin" else features.rows
+        out = self.encoding_.decode(conditionals.visible_means(machine, rows), states=False)
         if hasattr(out, "iloc") and hasattr(X, "iloc"):
             out.index = X.index
         return out
 
     def reconstruct(self, X: Any) -> Any:
-        """`inverse_transform(transform(X))`, in the form and units of `X`."""
-        machine, (rows, scale) = self._on_device(), self._rows(X)
-        means = conditional_means(machine, rows, [VISIBLE, _HIDDEN, VISIBLE])
-        return self._in_users_form(means, scale if rows.high else self.pixel_scale_, like=X)
+        """Each cell's mean, or most probable category, given the hidden means and the row's other cells."""
+        machine, table = self._on_device(), self._encode(X)
+        rows, means = self._rows(table), {}
+        if rows.gaps is not None or not machine.layout.has_independent_hidden:
+            means = self._infer(machine, rows, *range(len(machine.sizes))[: HIDDEN + 1]).means
+            rows = machine.backend.rows(means[VISIBLE])
+        return self.encoding_.decode(conditionals.reconstruction(machine, rows, means.get(HIDDEN)), table, states=False)
+
+    def impute(
+        self, X: Any, *, probabilities: bool = False, n_draws: int | None = None, random_state: Any = None
+    ) -> Any:
+        """A copy of `X` with each gap filled by its most probable category, or its mean, given the row's known cells.
+
+        Args:
+            probabilities: Return instead a column for each unit, with its probability or mean.
+            n_draws: Return instead a list of this many copies, filled by random draws, for multiple imputation.
+            random_state: For the draws. By default the model's own.
+        """
+        machine, table = self._on_device(), self._encode(X)
+        if n_draws is None:
+            means = self._infer(machine, self._rows(table), VISIBLE).means[VISIBLE]
+            return (
+                self.encoding_.probabilities(table, means)
+                if probabilities
+                else self.encoding_.fill(table, means, states=False)
+            )
+        if probabilities:
+            raise ValueError("Ask for probabilities or for n_draws, not both.")
+        n_draws, cells = check_count("n_draws", n_draws), self._cells(machine, table)
+        is_open = np.isnan(cells).any(axis=1)
+        seed, copies = check_seed(self.random_state if random_state is None else random_state), []
+        for draw in range(n_draws):
+            states = cells.copy()
+            if is_open.any():
+                states[is_open] = self._draw(
+                    machine, int(is_open.sum()), cells[is_open], _SWEEPS_FOR_GAPS, [seed, draw]
+                )
+            copies.append(self.encoding_.fill(table, states, states=True))
+        return copies
 
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
@@ -67,30 +101,43 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
         Args:
             n_samples: How many rows.
-            given: A row, or one for each sample, with NaN in the free cells. The other cells stay as they are.
+            given: A row, or one for each sample, with NaN in the free cells; or a dict of named columns.
+                The known cells stay as they are.
             n_steps: The number of sweeps. By default the chains are annealed over 2,000.
             random_state: By default the model's own, so that a seeded model repeats its samples.
         """
         machine, n_samples = self._on_device(), check_count("n_samples", n_samples)
         n_steps = None if n_steps is None else check_count("n_steps", n_steps)
         seed = check_seed(self.random_state if random_state is None else random_state)
-        cells, scale = (None, self.pixel_scale_) if given is None else self._given_cells(given, n_samples)
-        in_unit_range = None if cells is None else np.broadcast_to(cells / scale, (n_samples, cells.shape[1]))
-        samples = draw_samples(machine, self._base_biases(machine), n_samples, in_unit_range, n_steps, seed)
-        values = samples * np.float32(scale)
-        if cells is not None:
-            np.copyto(values, cells, where=~np.isnan(cells))
-        return self._in_users_form(values, 1, given if hasattr(given, "columns") and len(given) == n_samples else None)
+        if given is None:
+            return self.encoding_.decode(self._draw(machine, n_samples, None, n_steps, [seed]), states=True)
+        table = self.encoding_.encode_given(machine.backend, given, n_samples, type(self).__name__)
+        cells = np.broadcast_to(self._cells(machine, table), (n_samples, machine.sizes[VISIBLE]))
+        return self.encoding_.fill(table, self._draw(machine, n_samples, cells, n_steps, [seed]), states=True)
 
     def free_energy(self, X: Any) -> np.ndarray:
-        """F(v) = −log Σₕ exp(−E(v, h)) for each row. Grey values enter as they are."""
-        return free_energy.free_energy(self._on_device(), self._rows(X)[0])
+        """F(v) = −log Σₕ exp(−E(v, h)) for each row. Grey values enter as they are, and gaps are summed out."""
+        machine, table = self._scorable(), self._encode(X)
+        log_weights = self._infer(machine, self._rows(table), weighs=True).log_weights
+        return self._log_scale(machine, table) - self._log_scale(machine) - log_weights - machine.layout.constant
 
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
-        """Σᵢ log p(vᵢ | the row's other cells) for each row, summed exactly over every column."""
-        machine, (rows, _) = self._on_device(), self._rows(X)
-        _warn_if_grey(rows)
-        return free_energy.pseudo_likelihood(machine, rows)
+        """Σᵢ log p(vᵢ | the row's other cells) for each row, summed over every known cell."""
+        machine, table = self._scorable(), self._encode(X)
+        self._warn_if_grey(table)
+        scores = conditionals.pseudo_likelihood(machine, self._base_biases(machine)[VISIBLE], self._rows(table))
+        return scores - self._log_scale(machine, table)
+
+    def score_mutations(self, sequence: Any) -> np.ndarray:
+        """log p(mutant) − log p(sequence) for every substitution: sites × letters, as in `alphabet_`."""
+        machine = self._scorable()
+        if set(self.encoding_.families) != {"categorical"} or np.ptp(self.encoding_.widths):
+            raise ValueError("Mutations need a model of sequences, or of columns with equally many categories.")
+        table = self.encoding_.encode_given(machine.backend, sequence, 1, type(self).__name__)
+        if table.gaps is not None:
+            raise ValueError("The sequence has missing cells. Give a letter for every site, and '-' for a gap.")
+        gains = conditionals.substitution_gains(machine, self._base_biases(machine)[VISIBLE], table.rows)
+        return gains.reshape(len(self.encoding_.widths), -1)
 
     def log_partition(
         self,
@@ -101,7 +148,9 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         random_state: Any = None,
     ) -> Estimate:
         """log Z: "exact" by enumeration, "ais" by annealed importance sampling, "auto" whichever suits the size."""
-        return self._log_partition(self._on_device(), None, method, n_temperatures, n_runs, random_state)
+        machine = self._scorable()
+        log_z = self._log_partition(machine, None, method, n_temperatures, n_runs, random_state)
+        return log_z.plus(machine.layout.constant + float(self._log_scale(machine)))
 
     def log_likelihood(
         self,
@@ -113,20 +162,21 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         random_state: Any = None,
     ) -> Estimate:
         """The mean log-probability of the rows, in nats. The other arguments are those of `log_partition`."""
-        machine, (rows, _) = self._on_device(), self._rows(X)
-        log_z = self._log_partition(machine, rows, method, n_temperatures, n_runs, random_state)
-        estimate = log_z.subtracted_from(-float(free_energy.free_energy(machine, rows, binarise=True).mean()))
-        return estimate.with_note(_SAMPLED) if rows.is_grey else estimate
+        machine, table = self._scorable(), self._encode(X)
+        log_z = self._log_partition(machine, self._rows(table), method, n_temperatures, n_runs, random_state)
+        weights = self._weigh(machine, table)
+        estimate = replace(log_z.subtracted_from(float(weights.log_weights.mean())), is_bound=weights.is_bound)
+        return estimate.with_note(_SAMPLED) if self._is_sampled(table) else estimate
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """log p of each row, in nats."""
-        machine, (rows, _) = self._on_device(), self._rows(X)
-        _warn_if_grey(rows)
-        log_z = self._log_partition(machine, rows, "auto", None, None, None)
+        """log p of each row's known cells, in nats."""
+        machine, table = self._scorable(), self._encode(X)
+        self._warn_if_grey(table)
+        log_z = self._log_partition(machine, self._rows(table), "auto", None, None, None)
         if not log_z.reliable:
             message = f"log Z is unreliable: {log_z}. Use log_likelihood, which takes these settings."
             warnings.warn(message, UnreliableEstimateWarning, stacklevel=2)
-        return -free_energy.free_energy(machine, rows, binarise=True) - log_z.value
+        return self._weigh(machine, table).log_weights - log_z.value
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
@@ -139,36 +189,50 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     @property
     def _n_features_out(self) -> int:
-        return self._machine().layers[_HIDDEN].size
-
-    def _document(self) -> dict[str, Any]:
-        return {**super()._document(), "base_rates": self.base_rates_}
+        layers = self._public_machine().layers
+        return layers[-1].size if len(layers) > 1 else 0
 
     def _restore(self, document: dict[str, Any]) -> Self:
-        self.base_rates_, self._log_z = document["base_rates"], {}
+        self._log_z = {}
         return super()._restore(document)
 
-    def _on_device(self) -> DeviceMachine:
-        check_is_fitted(self)
-        return DeviceMachine(self._backend(), self._machine())
+    def _scorable(self) -> DeviceMachine:
+        machine = self._on_device()
+        if self.encoding_.absent == "unknown":
+            raise ValueError(
+                "A model of ratings is another machine for each user, so it has no one distribution to score or "
+                "sample. Use impute or predict_ratings."
+            )
+        return machine
 
-    def _given_cells(self, given: Any, n_samples: int) -> tuple[np.ndarray, int]:
-        table = given.to_frame().T if hasattr(given, "to_frame") else given
-        table = table.toarray() if sparse.issparse(table) else table
-        cells = self._matrix(table if hasattr(table, "columns") else np.atleast_2d(table))
-        if len(cells) not in (1, n_samples):
-            raise ValueError(f"given has {len(cells)} rows. Give one row, or one for each of the {n_samples} samples.")
-        has_names = hasattr(table, "columns") and hasattr(self, "feature_names_in_")
-        self._check_columns(table if has_names else cells, check_names=has_names)
-        rows, scale = unit_rows(self._backend(), np.where(np.isnan(cells), 0, cells), self.pixel_scale_)
-        return cells, scale if rows.high else self.pixel_scale_
+    def _cells(self, machine: DeviceMachine, table: Encoded) -> np.ndarray:
+        """Unit states, with NaN in the gaps."""
+        states = unit_states(machine, table.rows, np.arange(table.rows.n_rows))[0]
+        return states if table.gaps is None else np.where(table.gaps, np.float32(np.nan), states)
 
-    def _base_biases(self, machine: DeviceMachine, rows: Rows | None = None) -> list[np.ndarray]:
-        if self.base_rates_ is not None:
-            return base_biases(machine.layout, check_parameter("base_rates_", self.base_rates_, (self.n_features_in_,)))
-        if rows is not None and rows.n_rows >= _FEWEST_ROWS_FOR_RATES:
-            return base_biases(machine.layout, column_means(machine.backend, rows, np.arange(rows.n_rows)))
-        return base_biases(machine.layout, None)
+    def _draw(
+        self, machine: DeviceMachine, n_samples: int, cells: np.ndarray | None, n_steps: int | None, seed: list[int]
+    ) -> np.ndarray:
+        check_finite(machine.layout)
+        return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
+
+    def _log_scale(self, machine: DeviceMachine, table: Encoded | None = None) -> np.ndarray:
+        """What standardising the real cells, or those known in each row of `table`, adds to a log-density."""
+        by_unit = np.log(self.encoding_.scale) * machine.layout.layers[VISIBLE].units.is_real
+        return by_unit.sum() - (0 if table is None or table.gaps is None or not by_unit.any() else table.gaps @ by_unit)
+
+    def _weigh(self, machine: DeviceMachine, table: Encoded) -> Posterior:
+        """Without the machine's constant, which cancels against that of log Z and may dwarf them both."""
+        found = self._infer(machine, self._rows(table), weighs=True, binarise=True)
+        return replace(found, log_weights=found.log_weights - self._log_scale(machine, table))
+
+    def _is_sampled(self, table: Encoded) -> bool:
+        return table.rows.is_grey and not len(self.encoding_.gaussians)
+
+    def _warn_if_grey(self, table: Encoded) -> None:
+        if self._is_sampled(table):
+            message = f"Only binary rows have a likelihood under binary units, so {_SAMPLED}, with a fixed seed."
+            warnings.warn(message, GreyValuesWarning, stacklevel=3)
 
     def _log_partition(
         self,
@@ -194,9 +258,3 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate
-
-
-def _warn_if_grey(rows: Rows) -> None:
-    if rows.is_grey:
-        message = f"Only binary rows have a likelihood under binary units, so {_SAMPLED}, with a fixed seed."
-        warnings.warn(message, GreyValuesWarning, stacklevel=3)

@@ -1,16 +1,18 @@
 """Open a saved model."""
 
 import os
+from typing import Any
 
 from harmonium.errors import ModelFileError
+from harmonium.estimators.boltzmann_machine import BoltzmannMachine
 from harmonium.estimators.rbm import RBM
 from harmonium.storage.model_file import damaged, read_document
 
 # A file can name only these, so loading never runs other code.
-_MODELS = {"RBM": RBM}
+_MODELS: dict[str, Any] = {"RBM": RBM, "BoltzmannMachine": BoltzmannMachine}
 
 
-def load(path: str | os.PathLike[str]) -> RBM:
+def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save`, `harmonium fit` or a checkpoint wrote. A `.mat` file goes to `RBM.from_mat`."""
     if os.fspath(path).lower().endswith(".mat"):
         return RBM.from_mat(path)
@@ -22,7 +24,7 @@ def load(path: str | os.PathLike[str]) -> RBM:
                 f"{path} holds a {document['model']} from a newer version of harmonium. Upgrade harmonium to open it."
             )
         model = kind(**document["settings"])._restore(document)
-        model._machine()
+
     except ModelFileError:
         raise
     except (KeyError, TypeError, ValueError) as error:

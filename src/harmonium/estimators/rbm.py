@@ -3,31 +3,31 @@
 import os
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium.errors import ModelFileError
 from harmonium.estimators import defaults
-from harmonium.estimators.checks import check_choice, check_count, check_memory, check_parameter, is_auto
-from harmonium.estimators.trainable import TrainableModel
-from harmonium.formulas.units import Binary
-from harmonium.model.machine import Machine
+from harmonium.estimators.checks import check_parameter
+from harmonium.estimators.shallow import ShallowModel
 from harmonium.storage import matlab
 
-_COPIES_IN_TRAINING = 8
 
-
-class RBM(TrainableModel):
-    """A restricted Boltzmann machine with binary units: E(v, h) = −vᵀWh − aᵀv − bᵀh.
+class RBM(ShallowModel):
+    """A restricted Boltzmann machine: E(v, h) = −vᵀWh − aᵀv − bᵀh.
 
     Every "auto" is chosen from the data; a value that you give is obeyed exactly.
 
     Args:
         n_hidden: Hidden units. By default twice the columns, between 16 and 500.
-        visible: "binary" takes values in [0, 1]. "auto" also takes pixels from 0 to 255.
-        hidden: "binary".
+        visible: "binary", "spin", "categorical" or "gaussian"; a list with one per column, or a dict for some.
+            Under "auto", the values decide.
+        hidden: "binary", "spin", "gaussian" or "relu".
+        absent: What a sparse matrix's absent entries are: "zero", or "unknown" if it holds ratings.
+        sequence_identity: Rows that agree in this share of the columns share one weight. By default 0.8 for
+            an alignment and None for other tables.
         recipe: "hinton2006" makes every "auto" mean what it does in that paper; see `RBM.hinton2006`.
-        method: "pcd", persistent contrastive divergence (Tieleman 2008), or "cd" (Hinton 2002).
+        method: "pcd", persistent contrastive divergence (Tieleman 2008); "cd" (Hinton 2002); or "pt", persistent
+            chains with parallel tempering (Desjardins et al. 2010).
         n_gibbs_steps: Sweeps of the chains per update: the k of CD-k. It is 1 if you give `method` or `n_epochs`.
         n_chains: Persistent chains. By default `batch_size`.
         n_epochs: Passes over the rows. By default training stops by itself.
@@ -48,24 +48,31 @@ class RBM(TrainableModel):
     Attributes:
         weights_: W, of shape (visible, hidden).
         visible_bias_, hidden_bias_: a and b.
+        visible_variance_: σ² of each Gaussian visible unit, and 1 for the others.
+        visible_units_, categories_: Each column's kind of unit, and its categories.
         history_: A dict per epoch, with "epoch", the summed squared reconstruction "error" and,
-            where it was measured, "validation_pseudo_likelihood".
-        base_rates_: The training columns' means, or None for imported parameters.
+            where it was measured, a validation score.
+        base_rates_: The visible units' means in training, or None for imported parameters.
         pixel_scale_: 255 if the model was fitted on 0–255 pixels, else 1.
 
     Example:
+        >>> import numpy as np
         >>> X = np.repeat(np.eye(4), 50, axis=0)
         >>> rbm = RBM(n_hidden=8, random_state=0).fit(X)
         >>> round(float(rbm.log_likelihood(X)), 1)  # log ¼
         -1.4
     """
 
+    _FEWEST_HIDDEN = 1
+
     def __init__(
         self,
         n_hidden: int | str = "auto",
         *,
-        visible: str = "auto",
+        visible: Any = "auto",
         hidden: str = "binary",
+        absent: str = "zero",
+        sequence_identity: float | str | None = "auto",
         recipe: str | None = None,
         method: str = "auto",
         n_gibbs_steps: int | str = "auto",
@@ -88,6 +95,8 @@ class RBM(TrainableModel):
         self.n_hidden = n_hidden
         self.visible = visible
         self.hidden = hidden
+        self.absent = absent
+        self.sequence_identity = sequence_identity
         self.recipe = recipe
         self.method = method
         self.n_gibbs_steps = n_gibbs_steps
@@ -118,80 +127,44 @@ class RBM(TrainableModel):
         return cls(n_hidden, recipe="hinton2006", n_epochs=n_epochs, **settings)
 
     @classmethod
-    def from_parameters(cls, weights: Any, visible_bias: Any, hidden_bias: Any, **settings: Any) -> Self:
-        """A fitted model with copies of these parameters. `weights` has the shape (visible, hidden)."""
-        weights = check_parameter("weights", weights).copy()
-        n_visible, n_hidden = weights.shape
-        biases = [
-            check_parameter(name, np.atleast_1d(np.squeeze(bias)), (size,)).copy()
-            for name, bias, size in [("visible_bias", visible_bias, n_visible), ("hidden_bias", hidden_bias, n_hidden)]
-        ]
-        model = cls(**{"n_hidden": n_hidden, **settings})
-        model._set_machine(Machine.restricted(weights, *biases))
-        model.n_features_in_, model.pixel_scale_ = n_visible, 1
-        model._forget_training()
-        model._check_structure(is_continued=True)
-        return model
+    def from_parameters(
+        cls,
+        weights: Any,
+        visible_bias: Any,
+        hidden_bias: Any,
+        *,
+        visible_variance: Any = None,
+        categories: Any = None,
+        **settings: Any,
+    ) -> Self:
+        """A fitted model with copies of these parameters. `weights` has the shape (visible units, hidden units).
+
+        `categories` has a list for each categorical column, or one list or count for all.
+        """
+        weights = check_parameter("weights", weights)
+        model = cls(**{"n_hidden": weights.shape[1], **settings})
+        return model._take_parameters(weights, visible_bias, hidden_bias, visible_variance, categories)
 
     @classmethod
     def from_mat(cls, path: str | os.PathLike[str], layer: int | None = None, **settings: Any) -> Self:
         """Read the 2006 code's weights. `layer`, from 1, picks one where a file holds several."""
-        parameters = matlab.read_rbm(path, layer)
+        found, *parameters = matlab.read_rbm(path, layer)
         try:
-            model = cls.from_parameters(*parameters)
+            model = cls.from_parameters(*parameters, hidden="gaussian" if found == matlab.CODE_LAYER else "binary")
         except (ValueError, TypeError) as error:
             raise ModelFileError(f"{path} does not hold a valid RBM: {error}") from error
         return model.set_params(**settings)
 
-    def to_mat(self, path: str | os.PathLike[str], layer: int = 1) -> None:
+    def to_mat(self, path: str | os.PathLike[str], layer: int | None = None) -> None:
         """Write the parameters under the names that the 2006 code gives that layer of its stack."""
         check_is_fitted(self)
+        if not self.encoding_.is_plain or self.hidden_units_ not in ("binary", "gaussian"):
+            raise ValueError("That format holds only 0/1 visible units, under binary or Gaussian ones. Use save.")
         visible_bias, hidden_bias, weights = self._machine().parameters
+        layer = (1 if self.hidden_units_ == "binary" else matlab.CODE_LAYER) if layer is None else layer
+        if (layer == matlab.CODE_LAYER) != (self.hidden_units_ == "gaussian"):
+            raise ValueError(f"Layer {matlab.CODE_LAYER}, and only that, has Gaussian hidden units. Leave `layer` out.")
         matlab.write_rbm(path, layer, weights, visible_bias, hidden_bias)
 
-    def _machine(self) -> Machine:
-        weights = check_parameter("weights_", self.weights_)
-        if len(weights) != self.n_features_in_:
-            raise ValueError(f"weights_ must have {self.n_features_in_} rows, one per column, not {len(weights)}.")
-        return Machine.restricted(
-            weights,
-            check_parameter("visible_bias_", self.visible_bias_, weights.shape[:1]),
-            check_parameter("hidden_bias_", self.hidden_bias_, weights.shape[1:]),
-        )
-
-    def _set_machine(self, machine: Machine) -> None:
-        self.visible_bias_, self.hidden_bias_, self.weights_ = machine.parameters
-
-    def _structure(self) -> tuple[Any, ...]:
-        return (defaults.hidden_size(self.n_features_in_) if is_auto(self.n_hidden) else int(self.n_hidden),)
-
-    def _check_structure(self, is_continued: bool) -> None:
-        check_choice("visible", self.visible, ("auto", "binary"))
-        check_choice("hidden", self.hidden, ("binary",))
-        if is_auto(self.n_hidden):
-            return
-        if check_count("n_hidden", self.n_hidden) != (len(self.hidden_bias_) if is_continued else self.n_hidden):
-            raise ValueError(
-                f"n_hidden={self.n_hidden}, but the model's parameters have {len(self.hidden_bias_)} hidden units. "
-                "Keep that number, or fit afresh with warm_start=False."
-            )
-
-    def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
-        (n_hidden,) = self._structure()
-        shape = len(smoothed_rates), n_hidden
-        n_bytes = _COPIES_IN_TRAINING * 4 * (shape[0] + 63) * (n_hidden + 63)
-        check_memory(f"Training {shape[0]:,} × {n_hidden:,} weights", n_bytes, "Lower n_hidden.")
-        if self.recipe == "hinton2006":
-            weights = 0.1 * generator.standard_normal(shape, np.float32)
-            return Machine.restricted(weights, np.zeros(shape[0]), np.zeros(n_hidden))
-        rates = smoothed_rates, np.full(n_hidden, defaults.first_hidden_rate(n_hidden))
-        weights = 0.04 * (generator.random(shape, np.float32) - 0.5)
-        return Machine.restricted(weights, *(Binary.field_for_mean(np, rate) for rate in rates))
-
-    def _document(self) -> dict[str, Any]:
-        visible_bias, hidden_bias, weights = self._machine().parameters
-        return {**super()._document(), "weights": weights, "visible_bias": visible_bias, "hidden_bias": hidden_bias}
-
-    def _restore(self, document: dict[str, Any]) -> Self:
-        self._set_machine(Machine.restricted(document["weights"], document["visible_bias"], document["hidden_bias"]))
-        return super()._restore(document)
+    def _default_n_hidden(self) -> int:
+        return defaults.hidden_size(self.encoding_.n_units)

@@ -3,28 +3,36 @@
 import os
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from harmonium.backends import Rows
+from harmonium.data.encoding import Encoded
+from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
 from harmonium.estimators.checkpoint import Checkpoint, digest_of
-from harmonium.estimators.checks import check_row_weights, check_seed
+from harmonium.estimators.checks import check_number, check_row_weights, check_seed, is_auto
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.interrupts import deferred_interrupt
 from harmonium.estimators.progress import ProgressBar
 from harmonium.learning.epochs import Pool
+from harmonium.learning.exact import fit_exactly
+from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
+from harmonium.learning.step import Step
 from harmonium.learning.trainer import Trainer
 from harmonium.model.machine import Machine
+from harmonium.model.variables import to_zero_sum_gauge
 from harmonium.sampling.base_rates import column_means
 
 _ROWS_FOR_BASE_RATES = 5_000
 
 
 class TrainableModel(GenerativeModel):
-    recipe: str | None
+    recipe: str | None = None
+    sequence_identity: float | str | None = "auto"
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
     verbose: Any
@@ -42,8 +50,12 @@ class TrainableModel(GenerativeModel):
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         raise NotImplementedError
 
-    def _set_machine(self, machine: Machine) -> None:
-        raise NotImplementedError
+    def _to_train(self, machine: Machine) -> Machine:
+        """With every coupling that may be learned, and no other."""
+        return machine
+
+    def _finished(self, machine: Machine) -> Machine:
+        return to_zero_sum_gauge(machine)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on the rows of `X`. `y` is ignored. A whole-number weight counts as that many copies of its row.
@@ -72,69 +84,99 @@ class TrainableModel(GenerativeModel):
         fixed = defaults.check_settings(self.__dict__)
         is_continued = (streaming or self.warm_start) and hasattr(self, "history_")
         self._check_structure(is_continued)
-        rows, scale = self._rows(X, reset=not is_continued)
-        pool = Pool.of(rows, check_row_weights(sample_weight, rows.n_rows))
-        n_held_out = 0 if streaming else defaults.held_out_count(self.recipe, fixed, len(pool))
-        plan = defaults.choose_plan(self.recipe, fixed, len(pool) - n_held_out, rows.n_columns, streaming=streaming)
+        table = self._encode(X, reset=not is_continued)
+        rows, seed = self._rows(table), check_seed(self.random_state)
+        pool = Pool.of(rows, self._row_weights(table, sample_weight))
+        start = self._digest_of_start(is_continued)
+        if not is_continued:
+            self._forget_training()
+        machine, state = self._starting_point(rows, pool, seed, is_continued)
+        job = defaults.Job(machine, len(pool), self.n_effective_rows_, rows.gaps is not None, streaming)
+        plan, n_held_out = self._plan(fixed, job)
+        if plan.method == "exact":
+            machine, scores = fit_exactly(self._backend(), machine, rows, pool, plan)
+            records = [{"epoch": state.n_epochs + k, "log_likelihood": score} for k, score in enumerate(scores, 1)]
+            self._set_machine(self._finished(machine))
+            self.history_, self._training = (
+                self.history_ + records,
+                replace(state, n_epochs=state.n_epochs + len(scores)),
+            )
+            return
 
-        seed = check_seed(self.random_state)
-        checkpoint = None
+        run, checkpoint = RunState(), None
         if self.checkpoint is not None and not streaming:
             settings = plan, n_held_out, self._structure(), None if self.random_state is None else seed
-            checkpoint = self._open_checkpoint(self.checkpoint, rows, scale, pool, settings, is_continued)
+            checkpoint = Checkpoint(self.checkpoint, self._identity(rows, pool, settings, start))
         if checkpoint and (saved := checkpoint.read()):
             run = RunState(**saved["checkpoint"]["run"])
             self._restore(saved)
+            if run.is_finished:
+                del self._unfinished_start
+                return
             del self.history_[len(self.history_) - len(run.records) :]
-            machine, state = self._machine(), self._training
-            assert state is not None
-        else:
-            run = RunState()
-            if not is_continued:
-                self.pixel_scale_ = scale
-                self._forget_training()
-            machine, state = self._starting_point(rows, pool, seed, is_continued)
+            assert self._training is not None
+            machine, state = self._to_train(self._machine()), self._training
 
-        trainer = Trainer(self._backend(), machine, rows, *pool.split(n_held_out, state.seed), plan, state, run)
-        self._train(trainer, checkpoint)
+        make_step = partial(Step, self._backend(), machine, rows, self.base_rates_)
+        self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint)
+
+    def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
+        return defaults.choose_plan(self.recipe, fixed, job)
 
     def _forget_training(self) -> None:
         self.history_, self.base_rates_, self._training, self._log_z = [], None, None, {}
+        self.n_effective_rows_ = vars(self).get("n_effective_rows_", 0.0)
+
+    def _row_weights(self, table: Encoded, sample_weight: Any) -> np.ndarray | None:
+        """By default the user's weights replace those of an alignment; asked for, the two multiply."""
+        weights, identity = check_row_weights(sample_weight, table.rows.n_rows), self.sequence_identity
+        if is_auto(identity):
+            identity = DEFAULT_IDENTITY if self.alphabet_ and weights is None else None
+        if identity is not None:
+            if not 0 < check_number("sequence_identity", identity) <= 1:
+                raise ValueError(f"sequence_identity must be a share in (0, 1], or None, not {identity!r}.")
+            shares = sequence_weights(self._backend(), self.encoding_.codes(table), float(identity))
+            weights = shares if weights is None else shares * weights
+        self.n_effective_rows_ = float(table.rows.n_rows if weights is None else weights.sum())
+        return weights
 
     def _starting_point(self, rows: Rows, pool: Pool, seed: int, is_continued: bool) -> tuple[Machine, TrainingState]:
-        state = self._training or TrainingState(seed)
+        state, units = self._training or TrainingState(seed), self._visible_units()
         subset = pool.spread(min(len(pool), _ROWS_FOR_BASE_RATES))
-        rates = column_means(self._backend(), rows, subset)
+        rates = column_means(self._backend(), units, rows, subset)
         share = len(pool) / (len(pool) + state.n_rows_seen)
         self.base_rates_ = rates if self.base_rates_ is None else (1 - share) * self.base_rates_ + share * rates
         state = replace(
             state, seed=state.seed if self.random_state is None else seed, n_rows_seen=state.n_rows_seen + len(pool)
         )
         if is_continued:
-            return self._machine(), state
-        smoothed = (rates * len(subset) + 0.5) / (len(subset) + 1)
-        return self._first_machine(smoothed, np.random.default_rng(state.seed)), state
+            return self._to_train(self._machine()), state
+        smoothed = (rates * len(subset) + units.mean(np.zeros(len(rates)))) / (len(subset) + 1)
+        return self._to_train(self._first_machine(smoothed, np.random.default_rng(state.seed))), state
 
-    def _open_checkpoint(
-        self, path: str | os.PathLike[str], rows: Rows, scale: int, pool: Pool, settings: Any, is_continued: bool
-    ) -> Checkpoint:
-        data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
+    def _digest_of_start(self, is_continued: bool) -> str:
         # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
-        if not (is_continued and hasattr(self, "_unfinished_start")):
+        if self.checkpoint is not None and not (is_continued and hasattr(self, "_unfinished_start")):
             self._unfinished_start: str = digest_of(self._machine().parameters if is_continued else [])
-        identity = {
-            "data": digest_of([*data, np.array(repr((scale, self._labels)))]),
+        return getattr(self, "_unfinished_start", "")
+
+    def _identity(self, rows: Rows, pool: Pool, settings: Any, start: str) -> dict[str, str]:
+        data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
+        encoding = self.encoding_
+        columns = encoding.pixel_scale, encoding.labels, encoding.column_units, [x.tolist() for x in encoding.lists]
+        scales = encoding.scale.astype(np.float32), encoding.shift.astype(np.float32)
+        return {
+            "data": digest_of([*data, *scales, np.array(repr(columns))]),
             "settings": repr(settings),
-            "starting parameters": self._unfinished_start,
+            "starting parameters": start,
         }
-        return Checkpoint(path, identity)
 
     def _train(self, trainer: Trainer, checkpoint: Checkpoint | None) -> None:
         earlier = self.history_
 
         def adopt() -> None:
             machine, self._training = trainer.snapshot()
-            self._set_machine(machine)
+            self._set_machine(self._finished(machine) if trainer.run.is_finished else machine)
             self.history_ = earlier + trainer.run.records
 
         def describe() -> dict[str, Any]:
@@ -154,9 +196,10 @@ class TrainableModel(GenerativeModel):
                 self.__dict__.pop("_unfinished_start", None)
 
     def _document(self) -> dict[str, Any]:
-        return {**super()._document(), "history": self.history_, "training": self._training and vars(self._training)}
+        training = {"history": self.history_, "training": self._training and vars(self._training)}
+        return {**super()._document(), **training, "n_effective_rows": self.n_effective_rows_}
 
     def _restore(self, document: dict[str, Any]) -> Self:
-        self.history_ = document["history"]
+        self.history_, self.n_effective_rows_ = document["history"], document["n_effective_rows"]
         self._training = document["training"] and TrainingState(**document["training"])
         return super()._restore(document)

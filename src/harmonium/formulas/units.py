@@ -1,14 +1,23 @@
 """Unit families. Each formula takes the array namespace `xp` and the units' fields, their total inputs."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
+import scipy.special
+
+FAMILIES = "binary", "categorical", "gaussian", "relu"
+BINARY, CATEGORICAL, GAUSSIAN, RELU = range(4)
+_LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def _special(xp: Any) -> Any:
+    return scipy.special if xp is np else xp.special
 
 
 class Binary:
-    """Units that are 0 or 1. Each is a site of its own."""
-
-    sites = None
+    """Units that are 0 or 1."""
 
     @staticmethod
     def mean(xp: Any, field: Any) -> Any:
@@ -30,32 +39,125 @@ class Binary:
         return xp.exp(xp.minimum(field * (1.0 - 2.0 * state), 0.0))
 
 
-class Categorical:
-    """Sites of several 0/1 units, of which exactly one is on. Units lie along the last axis of NumPy arrays."""
-
-    def __init__(self, n_states: Any) -> None:
-        self.n_states = np.asarray(n_states, np.int64)
-        self.sites = np.concatenate([[0], np.cumsum(self.n_states)])  # Each site's first unit, then the end.
-
-    def mean(self, xp: Any, field: Any) -> Any:
-        return xp.exp(field - self.spread(self.log_normaliser(xp, field)))
-
-    def log_normaliser(self, xp: Any, field: Any) -> Any:
-        """log Σₛ exp(fieldₛ), for each site."""
-        peak = xp.maximum.reduceat(field, self.sites[:-1], axis=-1)
-        return peak + xp.log(self.sum(xp.exp(field - self.spread(peak))))
+class Gaussian:
+    """Real units that add precision · x² / 2 to the energy."""
 
     @staticmethod
-    def field_for_mean(xp: Any, mean: Any) -> Any:
-        return xp.log(mean)
+    def mean(xp: Any, field: Any, precision: Any) -> Any:
+        return field / precision
 
-    def sum(self, values: Any) -> Any:
+    @staticmethod
+    def log_normaliser(xp: Any, field: Any, precision: Any) -> Any:
+        return 0.5 * (field * field / precision - xp.log(precision)) + _LOG_ROOT_2PI
+
+    @staticmethod
+    def draw(xp: Any, field: Any, precision: Any, uniform: Any) -> Any:
+        return field / precision + _special(xp).ndtri(xp.minimum(uniform, 1 - 2.0**-24)) / xp.sqrt(precision)
+
+
+class Relu:
+    """Units of at least 0 that add x² / 2 to the energy: a normal distribution cut off at zero."""
+
+    @staticmethod
+    def mean(xp: Any, field: Any) -> Any:
+        # Far below zero the two terms cancel, and the distribution is exponential.
+        far = xp.minimum(field, -30.0)
+        return xp.where(field < -30.0, -1.0 / (far + 2.0 / far), field + xp.exp(-Relu.log_normaliser(xp, field)))
+
+    @staticmethod
+    def log_normaliser(xp: Any, field: Any) -> Any:
+        """log(Φ(field) / φ(field))."""
+        tail, half_square = 0.5 * _special(xp).erfcx(xp.abs(field) * math.sqrt(0.5)), 0.5 * field * field
+        is_high = field > 0.0
+        mass = xp.where(is_high, 1.0 - tail * xp.exp(-half_square), tail)
+        return xp.log(mass) + xp.where(is_high, half_square, 0.0) + _LOG_ROOT_2PI
+
+    @staticmethod
+    def draw(xp: Any, field: Any, uniform: Any) -> Any:
+        """By inverting the distribution function, or far below zero that of the exponential with the same mean."""
+        near = xp.clip(field, -10.0, 10.0)
+        mass = xp.exp(Relu.log_normaliser(xp, near) - 0.5 * near * near - _LOG_ROOT_2PI)
+        inverted = field - _special(xp).ndtri(xp.minimum(uniform * mass, 1 - 2.0**-24))
+        far = xp.minimum(field, -10.0)
+        return xp.maximum(xp.where(field < -10.0, xp.log(uniform) / (far + 2.0 / far), inverted), 0.0)
+
+
+class Units:
+    """A layer's sites. A categorical site has several 0/1 units, of which exactly one is on; any other has one.
+
+    The methods take NumPy arrays with the units along the last axis.
+    """
+
+    def __init__(self, families: Any, widths: Any = 1) -> None:
+        self.families = np.asarray(families, np.int64)
+        self.widths = np.broadcast_to(np.asarray(widths, np.int64), self.families.shape)
+        self.starts = np.concatenate([[0], np.cumsum(self.widths)])  # Each site's first unit, then the end.
+        self.present = set(np.flatnonzero(np.bincount(self.families)).tolist())
+        self.is_binary = self.present <= {BINARY}
+        self.is_discrete = self.present <= {BINARY, CATEGORICAL}
+        # The family of a layer whose units are all alike and on their own, else None.
+        self.family = (
+            None if len(self.present) > 1 or CATEGORICAL in self.present else min(self.present, default=BINARY)
+        )
+
+    @classmethod
+    def of(cls, family: int, count: int) -> "Units":
+        return cls(np.full(count, family))
+
+    @functools.cached_property
+    def by_unit(self) -> np.ndarray:
+        """Each unit's family."""
+        return self.spread(self.families)
+
+    @property
+    def is_real(self) -> np.ndarray:
+        return self.by_unit >= GAUSSIAN
+
+    @property
+    def n_states(self) -> np.ndarray:
+        """For each site; 0 where they cannot be counted."""
+        return np.choose(self.families, [2, self.widths, 0, 0])
+
+    def mean(self, field: np.ndarray, precision: Any = 1.0) -> np.ndarray:
+        return self._choose(
+            self.by_unit,
+            lambda: Binary.mean(np, field),
+            lambda: np.exp(field - self.spread(self._log_sum_exp(field))),
+            lambda: Gaussian.mean(np, field, precision),
+            lambda: Relu.mean(np, field),
+        )
+
+    def log_normaliser(self, field: np.ndarray, precision: Any = 1.0) -> np.ndarray:
+        """For each site."""
+        return self._choose(
+            self.families,
+            lambda: self.sum(Binary.log_normaliser(np, field)),
+            lambda: self._log_sum_exp(field),
+            lambda: self.sum(Gaussian.log_normaliser(np, field, precision)),
+            lambda: self.sum(Relu.log_normaliser(np, field)),
+        )
+
+    def field_for_mean(self, mean: np.ndarray) -> np.ndarray:
+        """At a precision of 1. ReLU units get no field."""
+        share = np.where(self.is_real, 0.5, mean)
+        odds = np.where(self.by_unit == BINARY, share, 0.5)
+        return np.choose(self.by_unit, [Binary.field_for_mean(np, odds), np.log(share), mean, 0.0])
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
         """From a value per unit to one per site."""
-        return np.add.reduceat(values, self.sites[:-1], axis=-1)
+        return np.add.reduceat(values, self.starts[:-1], axis=-1) if CATEGORICAL in self.present else values
 
-    def spread(self, values: Any) -> Any:
+    def spread(self, values: np.ndarray, axis: int = -1) -> np.ndarray:
         """From a value per site to one per unit."""
-        return np.repeat(values, self.n_states, axis=-1)
+        return np.repeat(values, self.widths, axis) if CATEGORICAL in self.present else values
 
+    def _log_sum_exp(self, field: np.ndarray) -> np.ndarray:
+        peak = np.maximum.reduceat(field, self.starts[:-1], axis=-1)
+        return peak + np.log(self.sum(np.exp(field - self.spread(peak))))
 
-Units = Binary | Categorical
+    def _choose(self, families: np.ndarray, *formulas: Any) -> np.ndarray:
+        first, *others = self.present or {BINARY}
+        values = formulas[first]()
+        for family in others:
+            values = np.where(families == family, formulas[family](), values)
+        return np.asarray(values)

@@ -69,7 +69,7 @@ def _data_moments(machine: DeviceMachine, rows: Rows, pool: Pool) -> tuple[np.nd
 
 
 def _model_moments(machine: Machine) -> tuple[float, np.ndarray, np.ndarray]:
-    listing = Listing(machine)
+    listing = Listing(machine, sums_out=False)
     outer, p = map(np.vstack, zip(*listing.pieces(), strict=True))
     peak = p.max()
     total = np.exp(p - peak, out=p).sum()

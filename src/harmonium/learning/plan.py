@@ -11,7 +11,7 @@ LARGE_MODEL = 2**24  # Parameters, beyond which extra copies of them are avoided
 
 @dataclass(frozen=True)
 class Plan:
-    method: str  # "cd", "pcd", or without hidden units "pseudo_likelihood" or "exact".
+    method: str  # "cd", "pcd", "pt", or without hidden units "pseudo_likelihood" or "exact".
     n_gibbs_steps: int
     n_chains: int
     n_epochs: int
@@ -23,6 +23,8 @@ class Plan:
     centering: bool
     l1: float = 0.0
     inference: str = "gibbs"  # Or "mean_field": how coupled hidden units follow the data.
+    n_temperatures: int = 1  # Under "pt", each has `n_chains` chains.
+    gains: tuple[float, ...] = ()  # By layer: factors on its field, as in the pretraining of a deep machine.
     rate_decays: bool = False  # Linearly, to zero at the end of the run.
     averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.

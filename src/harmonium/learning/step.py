@@ -1,163 +1,206 @@
-"""One update: the data's moments minus the chains', recorded once and replayed for every batch."""
+"""One update of an undirected model: the data's moments minus the chains'."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from harmonium.backends import Ascent, LayerMoments, Rows
+from harmonium.backends import Ascent, Backend, LayerMoments, Rows, States, Tiled
+from harmonium.formulas.units import GAUSSIAN
 from harmonium.learning.epochs import Epochs
 from harmonium.learning.plan import Plan
+from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import TrainingState
-from harmonium.model.machine import VISIBLE, DeviceMachine
-from harmonium.sampling.population import Population
+from harmonium.likelihood.conditionals import has_quick_odds, validation_scores
+from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
+from harmonium.sampling.base_rates import base_biases
+from harmonium.sampling.mean_field import record_mean_field
+from harmonium.sampling.paths import Path, temperature_ladder
+from harmonium.sampling.population import Population, Tempering
 
 _OFFSET_SLIDE = 0.01
-_SETTLING_SWEEPS = {"gibbs": 5, "mean_field": 10}
+_GIBBS_SWEEPS, _GAP_SWEEPS, _MEAN_FIELD_SWEEPS = 5, 3, 10
+_MEAN_FIELD_TOLERANCE = 0.005  # Far below the noise of a batch.
+# Repeated values would otherwise drive a variance to zero.
+_LOG_PRECISION_LIMIT = math.log(200)
 _ERROR_PERIOD = 64
-_AVERAGING_PERIOD = 16
-_MOST_SCHEDULED_ROWS = 2**18
-_UPDATES, _FIRST_CHAINS = 20, 21  # Separate streams of one seed.
+_FIRST_CHAINS = 21  # A separate stream of the seed.
 
 
-class Step:
-    def __init__(self, machine: DeviceMachine, rows: Rows, epochs: Epochs, plan: Plan, state: TrainingState) -> None:
-        self.machine, self.plan, backend = machine, plan, machine.backend
-        self.program = backend.program([state.seed, _UPDATES])
+class Step(RecordedStep):
+    def __init__(
+        self,
+        backend: Backend,
+        layout: Machine,
+        rows: Rows,
+        base_rates: np.ndarray | None,
+        epochs: Epochs,
+        plan: Plan,
+        state: TrainingState,
+    ) -> None:
+        self.machine, self.rows = DeviceMachine(backend, layout), rows
+        super().__init__(backend, layout, self.machine.parameters, rows.n_columns, epochs, plan, state)
+        self.score_name = "validation_pseudo_likelihood" if has_quick_odds(layout, rows) else "validation_imputation"
+        self._base_biases = base_biases(layout, base_rates)
+        self._bases = [backend.parameter(bias) for bias in self._base_biases]
+        offsets = state.offsets or [x.units.mean(x.bias, x.precision) for x in layout.layers]
+        self._offsets = [backend.parameter(offset) for offset in offsets if plan.centering]
+        self._persistent: list[States] = []
 
-        self.window = max(1, min(_MOST_SCHEDULED_ROWS // epochs.batch_size, epochs.n_steps * plan.n_epochs))
-        self._batches = np.zeros((self.window, epochs.batch_size), np.int64)
-        self._sizes = np.zeros(self.window, np.int64)
-        self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
-        self._errors = backend.tally(self.window, machine.sizes[VISIBLE])
-        # The other methods reconstruct each batch anyway. Persistent CD pays extra, so it samples.
-        self._error_period = min(_ERROR_PERIOD, epochs.n_steps) if plan.method == "pcd" else 1
-
-        self._restore_optimizer(state)
         if plan.method == "pseudo_likelihood":
-            data = self._record_data_phase(rows, epochs.batch_size)
-            self._chains = self._record_error(data, epochs.batch_size)
+            data = self._record_data_phase()
+            model = self._record_error(data).current
         elif plan.method == "cd":
-            data = self._record_data_phase(rows, epochs.batch_size)
-            self._chains = Population(self.program, machine, epochs.batch_size, self._sizes)
-            self._chains.current = list(data.current)
-            self._record_model_phase(reconstructed=data)
+            data, chains = self._record_data_phase(), self._batch()
+            chains.current = list(data.current)
+            model = self._record_sweeps(chains, reconstructed=data)
         else:
+            # The other methods reconstruct each batch anyway. These pay extra, so they sample.
+            self.error_period = min(_ERROR_PERIOD, epochs.n_steps)
             # In this order the two upward passes and the update find the weights in the cache.
-            self._chains = Population(self.program, machine, plan.n_chains)
-            self._restore_chains(rows, epochs, state)
-            self._record_model_phase()
-            data = self._record_data_phase(rows, epochs.batch_size)
-            self._record_error(data, epochs.batch_size)
-        self._record_update(data)
+            chains = self._restore_chains(epochs, state)
+            model = self._record_tempering(chains) if plan.method == "pt" else self._record_sweeps(chains)
+            data = self._record_data_phase()
+            self._record_error(data)
+        self._record_update(self._statistics(data), model)
 
-    def record_averaging(self, average: DeviceMachine) -> None:
-        with self.program.every(_AVERAGING_PERIOD):
-            for averaged, values in zip(average.parameters, self.machine.parameters, strict=True):
-                self.program.blend(averaged, values, self._shares)
-
-    def run(
-        self, first: int, n_done: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Make up to `window` updates from number `first` on, `n_done` into the run.
-
-        Return each one's error, and the rows that it was measured on.
-        """
-        steps = first + np.arange(len(sizes))
-        slots = steps % self.window
-        self._batches[slots], self._sizes[slots] = batches, sizes
-        self._rates[slots], self._momenta[slots] = rates, momenta
-        # These shares weigh an update by the cube of its place in the run, so that the start is forgotten.
-        self._shares[slots] = 4 / (4 + (n_done + np.arange(len(sizes))) // _AVERAGING_PERIOD)
-        self.program.run(first, first + len(sizes))
-        measured = steps % self._error_period == 0
-        return self._errors.numpy()[slots] * measured, sizes * measured
+    def scores(self, model: Machine, subset: np.ndarray) -> np.ndarray:
+        return validation_scores(DeviceMachine(self.backend, model), self._base_biases[VISIBLE], self.rows, subset)
 
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(
-            state,
-            moments=[{name: x.numpy() for name, x in moments.items()} for moments in self._moments if with_moments],
+            super().saved_in(state, with_moments=with_moments),
             offsets=[offset.numpy() for offset in self._offsets],
-            chains=[draws.numpy() for draws in self._chains.draws] if self.plan.method == "pcd" else [],
+            chains=[draws.numpy() for draws in self._persistent],
         )
 
-    def _restore_optimizer(self, state: TrainingState) -> None:
-        backend, names = self.machine.backend, self.plan.moment_names
-        saved = [{name: x.shape for name, x in moments.items()} for moments in state.moments]
-        if saved == [dict.fromkeys(names, p.shape) for p in self.machine.parameters]:
-            self._moments = [{name: backend.parameter(x) for name, x in moments.items()} for moments in state.moments]
-        else:
-            self._moments = [{name: backend.zeros(p.shape) for name in sorted(names)} for p in self.machine.parameters]
-            state.moments_since = state.n_updates
-        offsets = state.offsets or [x.units.mean(np, x.bias) for x in self.machine.layout.layers]
-        self._offsets = [backend.parameter(offset) for offset in offsets if self.plan.centering]
+    def _batch(self) -> Population:
+        return Population(self.program, self.machine, self.batches.shape[1], self.sizes)
 
-    def _restore_chains(self, rows: Rows, epochs: Epochs, state: TrainingState) -> None:
-        if state.chains and len(state.chains[0]) == self.plan.n_chains:
-            for draws, saved in zip(self._chains.draws, state.chains, strict=True):
+    def _sweep(self, rows: Population, layer: int, *, draw: bool = True, means: bool = False, settle: int = 0) -> None:
+        gain = None
+        if self.plan.gains:
+            gain = Tempering(np.full(1, self.plan.gains[layer]), [self.backend.zeros((n,)) for n in self.machine.sizes])
+        rows.sweep([layer], draw=draw, means=means, settle=settle, tempering=gain)
+
+    def _enters_by_means(self, layer: int) -> bool:
+        """The top layer, if its units are independent, enters the moments by means, which vary less than draws."""
+        return layer == len(self.machine.sizes) - 1 != VISIBLE and not self.machine.is_coupled(layer)
+
+    def _statistics(self, rows: Population) -> list[States]:
+        # Mean field leaves its means in `current`, where independent units that were also drawn leave their draws.
+        was_drawn = [states is draws for states, draws in zip(rows.current, rows.draws, strict=True)]
+        return [rows.values[k] if was_drawn[k] and self._enters_by_means(k) else x for k, x in enumerate(rows.current)]
+
+    def _restore_chains(self, epochs: Epochs, state: TrainingState) -> Population:
+        n_rows = self.plan.n_chains * self.plan.n_temperatures
+        start = Population(self.backend.program([state.seed, _FIRST_CHAINS]), self.machine, n_rows)
+        if state.chains and len(state.chains[0]) == n_rows:
+            for draws, saved in zip(start.draws, state.chains, strict=True):
                 draws.assign(saved)
-            return
-        start = Population(self.machine.backend.program([state.seed, _FIRST_CHAINS]), self.machine, self.plan.n_chains)
-        start.program.read(start.draws[VISIBLE], rows, epochs.pool.spread(self.plan.n_chains)[None])
-        start.sweep(self.machine.layout.hidden)
-        start.program.run(0, 1)
-        self._chains.draws, self._chains.current = start.draws, start.current
+        else:
+            self._read(
+                start, np.tile(epochs.pool.spread(self.plan.n_chains), self.plan.n_temperatures)[None], redraw=False
+            )
+            start.sweep(self.machine.layout.hidden)
+            start.program.run(0, 1)
+        chains = Population(self.program, self.machine, n_rows)
+        chains.draws = self._persistent = start.draws
+        chains.current = list(start.draws)
+        return chains
 
-    def _record_data_phase(self, rows: Rows, batch_size: int) -> Population:
-        data = Population(self.program, self.machine, batch_size, self._sizes)
-        if rows.is_grey and not self.plan.samples_visible:
-            n_visible = self.machine.sizes[VISIBLE]
-            data.current[VISIBLE] = self.machine.backend.real_states(batch_size, n_visible, self._sizes, data=True)
-        self.program.read(data.current[VISIBLE], rows, self._batches, redraw=True)
-        for layer in self.machine.layout.hidden:
-            if self.machine.is_coupled(layer):
-                draws = self.plan.inference == "gibbs"
-                data.sweep([layer], draw=draws, means=not draws, settle=_SETTLING_SWEEPS[self.plan.inference])
-            else:
-                data.sweep([layer], draw=self.plan.method == "cd", means=True)
+    def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
+        """Gaps are drawn at the base rates, and left free."""
+        like, is_binary = into.draws[VISIBLE], self.machine.inner[VISIBLE].units.is_discrete
+        keeps_grey = redraw and self.rows.is_grey and not self.plan.samples_visible and self.rows.gaps is None
+        known = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
+        if keeps_grey or not is_binary:
+            known = into.real_states(VISIBLE, data=True)
+        into.program.read(known, self.rows, batches, redraw=redraw)
+        if self.rows.gaps is not None:
+            free = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
+            into.program.read(free, self.rows.gaps, batches)
+            into.clamps[VISIBLE] = free, known
+            into.start_from(VISIBLE, self._bases[VISIBLE])
+        elif is_binary or redraw:
+            into.current[VISIBLE] = into.draws[VISIBLE] = known
+        else:
+            into.program.copy(like, known)
+
+    def _record_data_phase(self) -> Population:
+        data, hidden = self._batch(), self.machine.layout.hidden
+        self._read(data, self.batches, redraw=True)
+        by_mean_field = self.plan.inference == "mean_field" and not self.machine.layout.has_independent_hidden
+        # Gaps are always drawn: their means would understate the variance of real units and the couplings' moments.
+        for sweep in range(_GAP_SWEEPS if data.clamps else 0):
+            for layer in hidden:
+                self._sweep(data, layer, settle=sweep == 0)
+            self._sweep(data, VISIBLE)
+        if by_mean_field and len(hidden) > 1:
+            record_mean_field(data, hidden, _MEAN_FIELD_SWEEPS, _MEAN_FIELD_TOLERANCE)
+        elif by_mean_field:
+            self._sweep(data, HIDDEN, draw=False, means=True, settle=_MEAN_FIELD_SWEEPS)
+        elif hidden and self.machine.is_coupled(HIDDEN):
+            self._sweep(data, HIDDEN, settle=_GIBBS_SWEEPS)
+        elif hidden:
+            self._sweep(data, HIDDEN, draw=self.plan.method == "cd", means=True)
         return data
 
-    def _record_error(self, data: Population, batch_size: int) -> Population:
-        echo = Population(self.program, self.machine, batch_size, self._sizes)
+    def _record_error(self, data: Population) -> Population:
+        echo = self._batch()
         echo.current = list(data.current)
-        with self.program.every(self._error_period):
+        with self.program.every(self.error_period):
             echo.current[VISIBLE] = echo.compute_conditional_means(VISIBLE)
-            self.program.record_squared_error(self._errors, data.current[VISIBLE], echo.current[VISIBLE])
+            self.program.record_squared_error(self.errors, data.current[VISIBLE], echo.current[VISIBLE])
         return echo
 
-    def _record_model_phase(self, reconstructed: Population | None = None) -> None:
-        plan, chains = self.plan, self._chains
+    def _record_sweeps(self, chains: Population, reconstructed: Population | None = None) -> list[States]:
+        plan = self.plan
         for sweep in range(1, plan.n_gibbs_steps + 1):
             reconstructs, is_last = reconstructed is not None and sweep == 1, sweep == plan.n_gibbs_steps
-            chains.sweep([VISIBLE], draw=plan.samples_visible, means=reconstructs or not plan.samples_visible)
+            self._sweep(chains, VISIBLE, draw=plan.samples_visible, means=reconstructs or not plan.samples_visible)
             if reconstructed and reconstructs:
-                self.program.record_squared_error(self._errors, reconstructed.current[VISIBLE], chains.values[VISIBLE])
+                self.program.record_squared_error(self.errors, reconstructed.current[VISIBLE], chains.values[VISIBLE])
             for layer in self.machine.layout.hidden:
-                needs_means = is_last and not self.machine.is_coupled(layer)
-                chains.sweep([layer], draw=plan.method == "pcd" or not needs_means, means=needs_means)
+                needs_means = is_last and self._enters_by_means(layer)
+                self._sweep(chains, layer, draw=plan.method == "pcd" or not needs_means, means=needs_means)
+        return self._statistics(chains)
 
-    def _record_update(self, data: Population) -> None:
+    def _record_tempering(self, chains: Population) -> list[States]:
+        for _ in range(self.plan.n_gibbs_steps):
+            Path(chains, self._bases).temper_in_parallel(temperature_ladder(self.plan.n_temperatures))
+        coldest = Population(self.program, self.machine, self.plan.n_chains)
+        coldest.current = [draws.head(self.plan.n_chains) for draws in chains.draws]
+        if self._enters_by_means(top := len(chains.draws) - 1):
+            self._sweep(coldest, top, draw=False, means=True)
+        return coldest.current
+
+    def _record_update(self, data: list[States], model: list[States]) -> None:
         machine, layout = self.machine, self.machine.layout
-        pending = zip(machine.parameters, self._moments, strict=True)
 
-        def ascent(step: float | None = None, mask: np.ndarray | None = None) -> Ascent:
-            """For the next parameter. Penalties are meant for the user's parameters, which are `step` times smaller."""
-            penalties = (self.plan.weight_decay / step**2, self.plan.l1 / step) if step else (0.0, 0.0)
-            return machine.backend.ascent(*next(pending), self._rates, self._momenta, *penalties, mask)
+        def penalised(values: Tiled, step: float, mask: np.ndarray | None) -> Ascent:
+            """Penalties are meant for the user's parameters, which are `step` times smaller."""
+            return self.ascent(values, self.plan.weight_decay / step**2, self.plan.l1 / step, mask)
 
-        biases = [ascent() for _ in layout.layers]
         couplings = [
-            (c.below, c.above, ascent(layout.layers[c.below].step * layout.layers[c.above].step, c.mask), downward)
-            for c, downward in zip(layout.couplings, machine.downward, strict=True)
+            (
+                c.below,
+                c.above,
+                penalised(upward, layout.layers[c.below].step * layout.layers[c.above].step, c.mask),
+                downward,
+            )
+            for c, upward, downward in zip(layout.couplings, machine.upward, machine.downward, strict=True)
         ]
         layers = []
         for k, (layer, inner) in enumerate(zip(layout.layers, machine.inner, strict=True)):
-            # Independent hidden units enter the moments by their means, which vary less than draws.
-            by_means = k != VISIBLE and not inner.values
-            positive, negative = (phase.values[k] if by_means else phase.current[k] for phase in (data, self._chains))
-            within = None
-            if inner.values:
-                within = ascent(layer.step**2, None if inner.is_sparse else layer.learned_pairs()), inner
-            layers.append(
-                LayerMoments(biases[k], positive, negative, self._offsets[k] if self._offsets else None, within)
+            moments = LayerMoments(
+                self.ascent(machine.biases[k]), data[k], model[k], self._offsets[k] if self._offsets else None
             )
+            if inner.values:
+                mask = None if inner.is_sparse else layer.learned_pairs()
+                moments = moments._replace(inner=(penalised(inner.values, layer.step**2, mask), inner))
+            if layer.log_precision is not None and self.plan.samples_visible:
+                precision = self.ascent(inner.log_precision, mask=(layer.units.by_unit == GAUSSIAN)[None])
+                moments = moments._replace(log_precision=(precision, _LOG_PRECISION_LIMIT))
+            layers.append(moments)
         self.program.update(layers, couplings, _OFFSET_SLIDE, conditional=self.plan.method == "pseudo_likelihood")

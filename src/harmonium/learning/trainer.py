@@ -1,17 +1,19 @@
 """The training loop: schedules, records, validation and the check for divergence."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from harmonium.backends import Backend, Rows
+from harmonium.backends import Tiled
 from harmonium.errors import DivergenceError
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import LARGE_MODEL, Plan
+from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import RunState, TrainingState
-from harmonium.learning.step import Step
-from harmonium.likelihood.free_energy import pseudo_likelihood
-from harmonium.model.machine import DeviceMachine, Machine
+
+StepMaker = Callable[[Epochs, Plan, TrainingState], RecordedStep]
 
 # A field of 20 already saturates a unit.
 _LARGEST_PARAMETER = 1e4
@@ -23,26 +25,17 @@ class Trainer:
     """Call `advance` until `run.is_finished`. How the run is cut into calls has no effect on the result."""
 
     def __init__(
-        self,
-        backend: Backend,
-        machine: Machine,
-        rows: Rows,
-        pool: Pool,
-        held_out: np.ndarray,
-        plan: Plan,
-        state: TrainingState,
-        run: RunState,
+        self, make_step: StepMaker, pool: Pool, held_out: np.ndarray, plan: Plan, state: TrainingState, run: RunState
     ) -> None:
-        self.machine, self.rows, self.held_out, self.plan = (DeviceMachine(backend, machine), rows, held_out, plan)
-        self.state, self.run = replace(state), run
+        self.held_out, self.plan, self.state, self.run = held_out, plan, replace(state), run
         self.epochs = Epochs(pool, plan.batch_size, state.seed)
         self.n_steps = plan.n_epochs * self.epochs.n_steps
-        self._step = Step(self.machine, rows, self.epochs, plan, self.state)
+        self._step = step = make_step(self.epochs, plan, self.state)
         # Where chains mix slowly, the modes' shares swing from update to update. Their average is right.
-        self._result = self.machine
+        self._result = step.parameters
         if plan.averages:
-            self._result = DeviceMachine(backend, machine.with_parameters(run.averages or machine.parameters))
-            self._step.record_averaging(self._result)
+            self._result = [step.backend.parameter(values) for values in run.averages or step.model.parameters]
+            step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
 
     def advance(self) -> None:
@@ -69,20 +62,18 @@ class Trainer:
         if len(self.held_out) and run.n_steps == stop:
             self._validate()
 
-    def snapshot(self) -> tuple[Machine, TrainingState]:
+    def snapshot(self) -> tuple[Any, TrainingState]:
         """The model so far, or at the end the result. Also brings `run` up to date."""
         run = self.run
         if not run.is_finished:
-            parameters = self.machine.fetch()
-            run.averages = self._result.fetch() if self.plan.averages else []
+            parameters = _fetch(self._step.parameters)
+            run.averages = _fetch(self._result) if self.plan.averages else []
         else:
-            parameters = run.best_parameters if run.n_worse else self._result.fetch()
+            parameters = run.best_parameters if run.n_worse else _fetch(self._result)
             run.averages = []
         # A finished schedule starts afresh anyway, so a large model is spared the copies.
         is_spent = run.is_finished and self.plan.rate_decays and sum(p.size for p in parameters) > LARGE_MODEL
-        return self.machine.layout.with_parameters(parameters), self._step.saved_in(
-            self.state, with_moments=not is_spent
-        )
+        return self._step.model.with_parameters(parameters), self._step.saved_in(self.state, with_moments=not is_spent)
 
     def _close_epoch(self) -> None:
         run = self.run
@@ -93,13 +84,13 @@ class Trainer:
         run.error, run.n_measured = 0.0, 0
 
     def _validate(self) -> None:
-        run, scores = self.run, pseudo_likelihood(self._result, self.rows, self.held_out)
-        run.records[-1]["validation_pseudo_likelihood"] = float(scores.mean())
+        run, step, parameters = self.run, self._step, _fetch(self._result)
+        scores = step.scores(step.model.with_parameters(parameters), self.held_out)
+        run.records[-1][step.score_name] = float(scores.mean())
         if not self.plan.stops_early:
             return
         if run.best_scores is None or scores.mean() > run.best_scores.mean():
-            run.best_scores = scores
-            run.best_parameters = self._result.fetch()
+            run.best_scores, run.best_parameters = scores, parameters
         # A small held-out set favours some epochs by chance, and later ones, at a lower rate, are less noisy.
         losses = run.best_scores - scores
         is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
@@ -107,12 +98,16 @@ class Trainer:
         run.is_finished |= run.n_worse >= _PATIENCE
 
     def _check_divergence(self) -> None:
-        if not all(parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self.machine.parameters):
+        if not all(parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self._step.parameters):
             raise DivergenceError(
                 f"Training diverged: a parameter grew past {_LARGEST_PARAMETER:,.0f}. Lower learning_rate "
                 f"(now {self.plan.learning_rate:g}), momentum ({self.plan.momentum:g}) "
                 f"or weight_decay ({self.plan.weight_decay:g})."
             )
+
+
+def _fetch(parameters: list[Tiled]) -> list[np.ndarray]:
+    return [parameter.numpy() for parameter in parameters]
 
 
 def _validation_epochs(n_epochs: int) -> np.ndarray:

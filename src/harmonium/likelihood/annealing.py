@@ -1,15 +1,11 @@
-"""Annealed importance sampling (Neal 2001; Salakhutdinov & Murray 2008).
-
-The path multiplies the energy by β and adds (1 − β) times that of independent units:
-log f_β(v) = ((1 − β) a₀ + β a)ᵀv + Σⱼ log-normaliser((1 − β) b₀ⱼ + β (b + Wᵀv)ⱼ) + ½ β vᵀLv.
-Hidden units that are coupled to each other cannot be summed out like this, and stay part of the state.
-"""
+"""Annealed importance sampling (Neal 2001; Salakhutdinov & Murray 2008)."""
 
 import numpy as np
 
 from harmonium.likelihood.estimate import Estimate
-from harmonium.model.machine import VISIBLE, DeviceMachine
-from harmonium.sampling.population import Population, Tempering
+from harmonium.model.machine import DeviceMachine
+from harmonium.sampling.paths import Path, base_log_partition
+from harmonium.sampling.population import Population
 
 _STANDARD_ERRORS = 3
 _FEWEST_EFFECTIVE_RUNS = 10
@@ -23,40 +19,16 @@ def temperatures(count: int) -> np.ndarray:
 def annealed_log_partition(
     machine: DeviceMachine, base_biases: list[np.ndarray], n_temperatures: int, n_runs: int, seed: int
 ) -> Estimate:
-    layers = machine.layout.layers
-    base_biases = [bias.astype(np.float32).astype(np.float64) for bias in base_biases]
-    log_z_base = sum(x.units.log_normaliser(np, bias).sum() for x, bias in zip(layers, base_biases, strict=True))
-    betas = temperatures(n_temperatures).astype(np.float32)
-    return _summarise(machine.layout.constant + log_z_base + _log_weights(machine, base_biases, betas, n_runs, seed))
-
-
-def _log_weights(
-    machine: DeviceMachine, base_biases: list[np.ndarray], betas: np.ndarray, n_runs: int, seed: int
-) -> np.ndarray:
-    backend = machine.backend
-    path = Tempering(betas[1:], [backend.parameter(bias) for bias in base_biases])
-    program, tally = backend.program([seed, 0]), backend.tally(n_runs, max(machine.sizes))
-    runs = Population(program, machine, n_runs, fixed_parameters=True)
-
-    # A step first weighs the present state under the new β against the old, and then moves at the new.
-    changes = np.diff(betas)
-    bias_change = backend.parameter(machine.layout.layers[VISIBLE].bias - base_biases[VISIBLE])
-    program.add_linear_terms(tally, runs.draws[VISIBLE], bias_change, changes)
-    runs.add_inner_energy(tally, VISIBLE, changes)
-    for layer in machine.layout.hidden:
-        fields = runs.compute_field(layer)
-        if machine.is_coupled(layer):  # Its base biases are zero.
-            program.add_linear_terms(tally, runs.draws[layer], fields, changes)
-            runs.add_inner_energy(tally, layer, changes)
-        else:
-            program.add_log_normalisers(tally, fields, +1.0, betas[1:], path.bases[layer])
-            program.add_log_normalisers(tally, fields, -1.0, betas[:-1], path.bases[layer])
-        runs.activate(layer, tempering=path)
-    runs.sweep([VISIBLE], tempering=path)
-
+    backend, betas = machine.backend, temperatures(n_temperatures).astype(np.float32)
+    bases = [bias.astype(np.float32).astype(np.float64) for bias in base_biases]
+    runs = Population(backend.program([seed, 0]), machine, n_runs, fixed_parameters=True)
+    tally = backend.tally(n_runs, max(machine.sizes))
+    path = Path(runs, [backend.parameter(base) for base in bases])
+    path.weigh(tally, betas[:-1], betas[1:])
+    path.sweep(betas[1:])
     runs.starter([seed, 1], path.bases).run(0, 1)
-    program.run(0, len(betas) - 1)
-    return tally.numpy()
+    runs.program.run(0, n_temperatures)
+    return _summarise(base_log_partition(machine.layout, bases) + tally.numpy())
 
 
 def _summarise(log_weights: np.ndarray) -> Estimate:

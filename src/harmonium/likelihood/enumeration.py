@@ -4,19 +4,18 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
 
+from harmonium.formulas.units import BINARY, Units
 from harmonium.likelihood.estimate import Estimate
 from harmonium.model.machine import Layer, Machine
-from harmonium.model.matrices import dense
 
 _TERMS_AT_ONCE = 2**15  # Small enough to stay in the cache.
 _MOST_INNER_STATES = 2**10
 
 
-def n_terms(machine: Machine) -> int:
+def n_terms(machine: Machine) -> float:
     """The work of enumeration: listed states times the units that are summed out for each."""
-    return _work(machine, _summed_layer(machine))
+    return _work(machine, _summed_layers(machine))
 
 
 def exact_log_partition(machine: Machine) -> Estimate:
@@ -24,28 +23,20 @@ def exact_log_partition(machine: Machine) -> Estimate:
     for _, log_weights in Listing(machine).pieces():
         peak = log_weights.max()
         log_z = np.logaddexp(log_z, peak + np.log(np.exp(log_weights - peak).sum()))
-    return Estimate(*[float(log_z + machine.constant)] * 3, "exact")
+    return Estimate(float(log_z), float(log_z), float(log_z), "exact")
 
 
 class Listing:
     """A listed state is an inner part, the first few sites, whose terms are computed once, and an outer part."""
 
-    def __init__(self, machine: Machine) -> None:
-        layers, summed = machine.layers, _summed_layer(machine)
-        self._summed = None if summed is None else layers[summed]
-        listed = [layer for k, layer in enumerate(layers) if k != summed]
-        self._bias = np.concatenate([np.empty(0), *(layer.bias for layer in listed)])
-        self._couplings = linalg.block_diag(np.empty((0, 0)), *(_inner_matrix(layer) for layer in listed))
-        self._weights = np.empty((len(self._bias), 0 if self._summed is None or listed else self._summed.size))
-        for coupling in machine.couplings:
-            weights = coupling.weights.astype(np.float64)
-            if summed is None:
-                n_below = len(weights)
-                self._couplings[:n_below, n_below:], self._couplings[n_below:, :n_below] = weights, weights.T
-            else:
-                self._weights = weights if summed == coupling.above else weights.T
+    def __init__(self, machine: Machine, *, sums_out: bool = True) -> None:
+        layers, summed = machine.layers, _summed_layers(machine) if sums_out else []
+        listed = [k for k in range(len(layers)) if k not in summed]
+        self._bias = np.concatenate([np.empty(0), *(layers[k].bias for k in listed)])
+        self._couplings, self._weights = machine.block(listed, listed), machine.block(listed, summed)
+        self._summed = [layers[k] for k in summed]
 
-        sites = [values for layer in listed for values in _site_values(layer)]
+        sites = [values for k in listed for values in _site_values(layers[k].units)]
         self._width = max(1, self._weights.shape[1])
         limit = min(_MOST_INNER_STATES, _TERMS_AT_ONCE // self._width)
         n_inner = int(np.searchsorted(np.cumsum(np.log([len(values) for values in sites])), np.log(limit + 0.5)))
@@ -65,37 +56,40 @@ class Listing:
             states = _states(self._outer_sites, np.arange(first, min(first + _MOST_INNER_STATES, n_outer)))
             for outer in np.split(states, range(at_once, len(states), at_once)):
                 log_weights = outer @ between + inner_terms + self._terms(outer, far)[:, None]
-                if self._summed is not None:
-                    fields = inner_fields + (outer @ self._weights[far] + self._summed.bias)[:, None]
-                    log_weights += self._summed.units.log_normaliser(np, fields).sum(axis=-1)
+                fields = inner_fields + (outer @ self._weights[far])[:, None]
+                for layer in self._summed:
+                    own, fields = fields[..., : layer.size] + layer.bias, fields[..., layer.size :]
+                    log_weights += layer.units.log_normaliser(own, layer.precision).sum(axis=-1)
                 yield outer, log_weights
 
     def _terms(self, states: np.ndarray, part: slice) -> np.ndarray:
         return states @ self._bias[part] + 0.5 * ((states @ self._couplings[part, part]) * states).sum(axis=1)
 
 
-def count_states(layer: Layer) -> int:
-    sizes, counts = np.unique(layer.n_states, return_counts=True)
-    return math.prod(int(size) ** int(count) for size, count in zip(sizes, counts, strict=True))
+def count_states(layer: Layer) -> float:
+    """Infinite for real units, and at most 2³⁰⁰ for others."""
+    return 2.0 ** np.log2(layer.units.n_states).sum().clip(max=300) if layer.units.is_discrete else math.inf
 
 
-def _summed_layer(machine: Machine) -> int | None:
+def all_states(units: Units) -> np.ndarray:
+    return _states(_site_values(units), np.arange(units.n_states.prod()))
+
+
+def _summed_layers(machine: Machine) -> list[int]:
+    """Uncoupled layers, of which no two are neighbours."""
     free = [k for k, layer in enumerate(machine.layers) if layer.couplings is None]
-    return min(free, key=lambda k: _work(machine, k), default=None)
+    return min(([k for k in free if k % 2 == parity] for parity in (0, 1)), key=lambda ks: _work(machine, ks))
 
 
-def _work(machine: Machine, summed: int | None) -> int:
-    n_states = math.prod(count_states(layer) for k, layer in enumerate(machine.layers) if k != summed)
-    return n_states * (1 if summed is None else machine.layers[summed].size)
+def _work(machine: Machine, summed: list[int]) -> float:
+    n_states = math.prod(float(count_states(layer)) for k, layer in enumerate(machine.layers) if k not in summed)
+    return n_states * max(1, sum(machine.layers[k].size for k in summed))
 
 
-def _inner_matrix(layer: Layer) -> np.ndarray:
-    return np.zeros((layer.size, layer.size)) if layer.couplings is None else dense(layer.couplings)
-
-
-def _site_values(layer: Layer) -> list[np.ndarray]:
+def _site_values(units: Units) -> list[np.ndarray]:
     """For each site, a row of unit values for each of its states."""
-    return [np.array([[0.0], [1.0]]) if layer.units.sites is None else np.eye(n) for n in layer.n_states]
+    pairs = zip(units.families, units.widths, strict=True)
+    return [np.array([[0.0], [1.0]]) if family == BINARY else np.eye(width) for family, width in pairs]
 
 
 def _states(sites: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:

@@ -35,6 +35,9 @@ class Estimate:
         remarks = [self.method, "lower bound" * self.is_bound, "unreliable" * (not self.reliable), self.note]
         return f"{self.value:.4f}{interval} nats ({'; '.join(filter(None, remarks))})"
 
+    def plus(self, number: float) -> "Estimate":
+        return replace(self, value=self.value + number, low=self.low + number, high=self.high + number)
+
     def subtracted_from(self, number: float) -> "Estimate":
         return replace(self, value=number - self.value, low=number - self.high, high=number - self.low)
 

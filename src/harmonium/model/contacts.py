@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.formulas.units import Categorical, Units
+from harmonium.formulas.units import CATEGORICAL, Units
 from harmonium.model.matrices import dense
 from harmonium.model.variables import without_site_means
 
 
 def coupling_norms(couplings: Any, units: Units, *, skip_first_state: bool) -> np.ndarray:
     """The Frobenius norm of each pair's block in the zero-sum gauge. The first state of an alignment is the gap."""
-    if not isinstance(units, Categorical):
+    if CATEGORICAL not in units.present:
         return np.abs(dense(couplings)).astype(np.float64)
-    norms = np.empty((len(units.n_states),) * 2)
-    for site, (first, last) in enumerate(zip(units.sites[:-1], units.sites[1:], strict=True)):
+    norms = np.empty((len(units.widths),) * 2)
+    for site, (first, last) in enumerate(zip(units.starts[:-1], units.starts[1:], strict=True)):
         rows = without_site_means(dense(couplings[first:last]).astype(np.float64), units)
-        squares = np.square(rows - rows.mean(axis=0))[int(skip_first_state) :].sum(axis=0)
-        squares[units.sites[:-1]] *= not skip_first_state
+        rows -= rows.mean(axis=0) * (units.families[site] == CATEGORICAL)
+        squares = np.square(rows[int(skip_first_state) :]).sum(axis=0)
+        squares[units.starts[:-1]] *= not skip_first_state
         norms[site] = np.sqrt(units.sum(squares))
     return (norms + norms.T) / 2
 

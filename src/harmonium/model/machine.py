@@ -1,6 +1,7 @@
 """An undirected model, as plain arrays and as buffers on a device."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,41 +10,46 @@ import numpy as np
 from scipy import sparse
 
 from harmonium.backends import Backend, Inner, Tiled
-from harmonium.formulas.units import Categorical, Units
+from harmonium.formulas.units import Units
+from harmonium.model.matrices import dense
 
 VISIBLE, HIDDEN = 0, 1
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Units that are 0 or 1. Spins are such units after a change of variables; see `variables`."""
+    """Spins are 0/1 units, and Gaussian ones standardised, after a change of variables; see `variables`."""
 
     units: Units
     bias: np.ndarray
     couplings: Any = None  # Symmetric, dense or CSR, and zero within a site.
     mask: np.ndarray | None = None  # The pairs of sites whose dense couplings may be learned.
     step: float = 1.0  # The distance between a unit's two values as the user sees them, which scales penalties.
+    log_precision: np.ndarray | None = None  # −log σ² of Gaussian units, and 0 for others. None fixes σ at 1.
 
     @property
     def size(self) -> int:
         return len(self.bias)
 
     @property
-    def n_states(self) -> np.ndarray:
-        """For each site."""
-        return self.units.n_states if isinstance(self.units, Categorical) else np.full(self.size, 2)
+    def precision(self) -> np.ndarray:
+        return np.ones(self.size) if self.log_precision is None else np.exp(self.log_precision, dtype=np.float64)
 
     @property
     def uniform_mean(self) -> np.ndarray:
-        return self.units.mean(np, np.zeros(self.size))
-
-    def by_unit(self, by_site: np.ndarray, axis: int) -> np.ndarray:
-        return np.repeat(by_site, self.n_states, axis) if isinstance(self.units, Categorical) else by_site
+        return self.units.mean(np.zeros(self.size))
 
     def learned_pairs(self) -> np.ndarray:
         """A boolean matrix over units."""
-        allowed = ~np.eye(len(self.n_states), dtype=bool)
-        return self.by_unit(self.by_unit(allowed if self.mask is None else allowed & self.mask, 0), 1)
+        allowed = ~np.eye(len(self.units.families), dtype=bool)
+        return self.units.spread(self.units.spread(allowed if self.mask is None else allowed & self.mask, 0), 1)
+
+    def log_weight(self, x: np.ndarray) -> np.ndarray:
+        """The terms of −E that hold only this layer, for float64 rows of states."""
+        total = x @ self.bias
+        if self.couplings is not None:
+            total += 0.5 * ((x @ self.couplings) * x).sum(axis=1)
+        return total if self.units.is_discrete else total - 0.5 * (x * x) @ (self.precision * self.units.is_real)
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Coupling:
 class Machine:
     """−E = constant + Σ (biasᵀx + ½ xᵀ couplings x) over layers + Σ x_belowᵀ weights x_above over couplings.
 
-    Layer 0 is the visible one.
+    Real units add −precision · x² / 2. Layer 0 is the visible one, and couplings join neighbouring layers.
     """
 
     layers: tuple[Layer, ...]
@@ -70,13 +76,19 @@ class Machine:
         return range(VISIBLE + 1, len(self.layers))
 
     @property
+    def has_independent_hidden(self) -> bool:
+        """Whether the hidden units are independent given the visible ones, and so can be summed out one by one."""
+        return len(self.hidden) <= 1 and all(self.layers[k].couplings is None for k in self.hidden)
+
+    @property
     def parameters(self) -> list[np.ndarray]:
-        """The biases, the weights, and then the couplings within layers; of a sparse matrix, its entries."""
+        """Biases, weights, couplings within layers (of a sparse matrix, its entries), and log-precisions."""
         inner = [layer.couplings for layer in self.layers if layer.couplings is not None]
         return [
             *(layer.bias for layer in self.layers),
             *(coupling.weights for coupling in self.couplings),
             *(matrix.data if sparse.issparse(matrix) else matrix for matrix in inner),
+            *(layer.log_precision for layer in self.layers if layer.log_precision is not None),
         ]
 
     def with_parameters(self, parameters: Sequence[np.ndarray]) -> "Machine":
@@ -90,17 +102,37 @@ class Machine:
                 )
             elif old is not None:
                 layers[k] = replace(layer, couplings=next(given))
+        layers = [x if x.log_precision is None else replace(x, log_precision=next(given)) for x in layers]
         return replace(self, layers=tuple(layers), couplings=couplings)
 
     def log_weight(self, states: Sequence[np.ndarray]) -> np.ndarray:
         """−E in float64, for rows of states of every layer."""
         x = [rows.astype(np.float64) for rows in states]
         total = self.constant + sum(((x[c.below] @ c.weights) * x[c.above]).sum(axis=1) for c in self.couplings)
-        for rows, layer in zip(x, self.layers, strict=True):
-            total = total + rows @ layer.bias
-            if layer.couplings is not None:
-                total = total + 0.5 * ((rows @ layer.couplings) * rows).sum(axis=1)
-        return np.asarray(total)
+        return np.asarray(total + sum(layer.log_weight(rows) for rows, layer in zip(x, self.layers, strict=True)))
+
+    def fields(self, states: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each unit's total input in float64, for rows of states of every layer."""
+        x = [rows.astype(np.float64) for rows in states]
+        fields = [
+            layer.bias + (0 * rows if layer.couplings is None else rows @ layer.couplings)
+            for rows, layer in zip(x, self.layers, strict=True)
+        ]
+        for c in self.couplings:
+            fields[c.above] += x[c.below] @ c.weights
+            fields[c.below] += x[c.above] @ c.weights.T
+        return fields
+
+    def block(self, these: Sequence[int], those: Sequence[int]) -> np.ndarray:
+        """The couplings between two lists of layers, as one float64 matrix."""
+        known = {(k, k): dense(layer.couplings) for k, layer in enumerate(self.layers) if layer.couplings is not None}
+        for c in self.couplings:
+            known |= {(c.below, c.above): c.weights, (c.above, c.below): c.weights.T}
+        rows, columns = (np.cumsum([0, *(self.layers[k].size for k in side)]) for side in (these, those))
+        matrix = np.zeros((rows[-1], columns[-1]))
+        for (i, this), (j, that) in itertools.product(enumerate(these), enumerate(those)):
+            matrix[rows[i] : rows[i + 1], columns[j] : columns[j + 1]] = known.get((this, that), 0)
+        return matrix
 
 
 class DeviceMachine:
@@ -122,11 +154,19 @@ class DeviceMachine:
 
     @functools.cached_property
     def inner(self) -> list[Inner]:
-        return [self.backend.inner(layer.units.sites, layer.couplings) for layer in self.layout.layers]
+        return [
+            self.backend.inner(
+                x.units, x.couplings, None if x.log_precision is None else self.backend.parameter(x.log_precision)
+            )
+            for x in self.layout.layers
+        ]
 
     @property
     def parameters(self) -> list[Tiled]:
-        return self.biases + self.upward + [inner.values for inner in self.inner if inner.values]
+        precisions = [
+            self.inner[k].log_precision for k, x in enumerate(self.layout.layers) if x.log_precision is not None
+        ]
+        return self.biases + self.upward + [inner.values for inner in self.inner if inner.values] + precisions
 
     def is_coupled(self, layer: int) -> bool:
         """Whether the layer has couplings within it."""

@@ -18,6 +18,14 @@ def strips(size: int) -> list[slice]:
     return [slice(first, first + _STRIP) for first in range(0, size, _STRIP)]
 
 
+def scaled(matrix: Any, by_row: np.ndarray, by_column: np.ndarray) -> Any:
+    """In float64. A sparse matrix keeps its entries, zeros included."""
+    if not sparse.issparse(matrix):
+        return matrix * np.outer(by_row, by_column)
+    factors = np.repeat(by_row, np.diff(matrix.indptr)) * by_column[matrix.indices]
+    return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def is_mostly_zero(matrix: np.ndarray) -> bool:
     return bool(np.count_nonzero(matrix) < _SPARSE_BELOW * matrix.size)
 

@@ -1,45 +1,61 @@
-"""Changes of variables that keep the distribution: between 0/1 and ±1, and to the zero-sum gauge."""
+"""Changes of variables that keep the distribution: shifts and scales, and the zero-sum gauge."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from harmonium.formulas.units import Categorical
+from harmonium.formulas.units import CATEGORICAL, Units
 from harmonium.model.machine import VISIBLE, Machine
-from harmonium.model.matrices import strips, symmetrise
-
-# (scale, shift): the old variable is scale · new + shift.
-SPIN_AS_BINARY, BINARY_AS_SPIN, UNCHANGED = (2.0, -1.0), (0.5, 0.5), (1.0, 0.0)
+from harmonium.model.matrices import scaled, strips, symmetrise
 
 
-def substitute(machine: Machine, changes: list[tuple[float, float]]) -> Machine:
+class Change(NamedTuple):
+    """The old variable is scale · new + shift. Each is a number, or one for each unit."""
+
+    scale: Any = 1.0
+    shift: Any = 0.0
+
+    @property
+    def inverse(self) -> "Change":
+        return Change(1 / self.scale, -self.shift / self.scale)
+
+    @property
+    def is_none(self) -> bool:
+        return bool(np.all(self.scale == 1) and not np.any(self.shift))
+
+
+SPIN_AS_BINARY = Change(2.0, -1.0)
+
+
+def substitute(machine: Machine, changes: Sequence[Change]) -> Machine:
     """The same energy in new variables, with a change for each layer."""
     changes = changes[: len(machine.layers)]
-    if all(change == UNCHANGED for change in changes):
+    if all(change.is_none for change in changes):
         return machine
-    biases = [layer.bias.astype(np.float64) for layer in machine.layers]
-    constant = machine.constant + sum(shift * bias.sum() for (_, shift), bias in zip(changes, biases, strict=True))
-    couplings, layers = [], []
-    for coupling in machine.couplings:
-        (scale_below, shift_below), (scale_above, shift_above) = changes[coupling.below], changes[coupling.above]
-        biases[coupling.below] += shift_above * coupling.weights.sum(axis=1, dtype=np.float64)
-        biases[coupling.above] += shift_below * coupling.weights.sum(axis=0, dtype=np.float64)
-        constant += shift_below * shift_above * coupling.weights.sum(dtype=np.float64)
-        couplings.append(replace(coupling, weights=scale_below * scale_above * coupling.weights))
-    for layer, bias, (scale, shift) in zip(machine.layers, biases, changes, strict=True):
-        if layer.couplings is not None and (scale, shift) != UNCHANGED:
-            sums = layer.couplings @ np.ones(layer.size)
-            bias, constant = bias + shift * sums, constant + 0.5 * shift**2 * sums.sum()
-            layer = replace(layer, couplings=scale**2 * layer.couplings)
-        layers.append(replace(layer, bias=scale * bias, step=layer.step * scale))
-    return Machine(tuple(layers), tuple(couplings), float(constant))
+    scales, shifts = (
+        [np.broadcast_to(part, x.size) for part, x in zip(parts, machine.layers, strict=True)]
+        for parts in zip(*changes, strict=True)
+    )
+    origin, layers = [shift[None] for shift in shifts], []
+    for layer, scale, shift, (field,) in zip(machine.layers, scales, shifts, machine.fields(origin), strict=True):
+        is_real = layer.units.is_real
+        layer = replace(layer, bias=scale * (field - is_real * layer.precision * shift))
+        if layer.couplings is not None and np.any(scale != 1):
+            layer = replace(layer, couplings=scaled(layer.couplings, scale, scale))
+        if layer.log_precision is not None:
+            layer = replace(layer, log_precision=layer.log_precision + 2 * is_real * np.log(scale))
+        layers.append(layer)
+    couplings = [replace(c, weights=scaled(c.weights, scales[c.below], scales[c.above])) for c in machine.couplings]
+    return Machine(tuple(layers), tuple(couplings), float(machine.log_weight(origin)[0]))
 
 
-def without_site_means(values: np.ndarray, units: Categorical) -> np.ndarray:
-    """Along the last axis."""
-    return values - units.spread(units.sum(values) / units.n_states.astype(values.dtype))
+def without_site_means(values: np.ndarray, units: Units) -> np.ndarray:
+    """For each categorical site, along the last axis."""
+    shares = ((units.families == CATEGORICAL) / units.widths).astype(values.dtype)
+    return values - units.spread(units.sum(values) * shares)
 
 
 def to_zero_sum_gauge(machine: Machine) -> Machine:
@@ -48,29 +64,33 @@ def to_zero_sum_gauge(machine: Machine) -> Machine:
     Dense couplings are overwritten, as they may be too large to copy.
     """
     visible = machine.layers[VISIBLE]
-    units = visible.units
-    if not isinstance(units, Categorical):
+    units, is_categorical = visible.units, visible.units.families == CATEGORICAL
+    if not is_categorical.any():
         return machine
-    uniform, bias, inner = visible.uniform_mean, visible.bias.astype(np.float64), visible.couplings
+    uniform, bias, inner = (
+        units.spread(is_categorical / units.widths),
+        visible.bias.astype(np.float64),
+        visible.couplings,
+    )
     if sparse.issparse(inner):
         bias += inner @ uniform
-        centre: Any = sparse.block_diag([np.eye(n) - 1 / n for n in units.n_states], format="csr")
+        blocks = [np.eye(n) - k / n for n, k in zip(units.widths, is_categorical, strict=True)]
+        centre: Any = sparse.block_diag(blocks, format="csr")
         inner = sparse.csr_array(centre @ inner @ centre)
         inner = (inner + inner.T) / 2
     elif inner is not None:
         for rows in strips(len(inner)):
             bias[rows] += inner[rows] @ uniform
             inner[rows] = without_site_means(inner[rows], units)
-        for first, last in zip(units.sites[:-1], units.sites[1:], strict=True):
-            inner[first:last] -= inner[first:last].mean(axis=0)
+        for site in np.flatnonzero(is_categorical):
+            rows = slice(*units.starts[site : site + 2])
+            inner[rows] -= inner[rows].mean(axis=0)
         symmetrise(inner)
 
-    layers, couplings = list(machine.layers), []
+    layers, couplings = list(machine.layers), list(machine.couplings)
     layers[VISIBLE] = replace(visible, bias=without_site_means(bias, units), couplings=inner)
-    for coupling in machine.couplings:
+    for k, coupling in enumerate(couplings[:1]):
         above = layers[coupling.above]
         layers[coupling.above] = replace(above, bias=above.bias + uniform @ coupling.weights)
-        couplings.append(
-            replace(coupling, weights=np.ascontiguousarray(without_site_means(coupling.weights.T, units).T))
-        )
+        couplings[k] = replace(coupling, weights=np.ascontiguousarray(without_site_means(coupling.weights.T, units).T))
     return Machine(tuple(layers), tuple(couplings))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harmonium.backends import Backend, Rows
-from harmonium.formulas.units import Binary
+from harmonium.formulas.units import BINARY, Units
 from harmonium.model.machine import VISIBLE, DeviceMachine, Layer, Machine
 from harmonium.sampling.batches import Pass
 
@@ -11,12 +11,13 @@ from harmonium.sampling.batches import Pass
 _SMOOTHING = 0.01
 
 
-def column_means(backend: Backend, rows: Rows, subset: np.ndarray) -> np.ndarray:
-    columns = Machine((Layer(Binary(), np.zeros(rows.n_columns)),), ())
-    batch, sums = Pass(DeviceMachine(backend, columns), rows, subset=subset), backend.zeros((rows.n_columns,))
-    batch.program.add_column_sums(sums, batch.current[VISIBLE])
-    batch.run()
-    return (sums.numpy().astype(np.float64) / len(subset)).clip(0, 1)
+def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray) -> np.ndarray:
+    """Over the known cells. A column that has none is uniform."""
+    n_known = len(subset) - (np.zeros(1) if rows.gaps is None else _column_sums(backend, rows.gaps, subset))
+    means = np.where(
+        n_known, _column_sums(backend, rows, subset) / n_known.clip(1), units.mean(np.zeros(rows.n_columns))
+    )
+    return np.where(units.is_real, means, means.clip(0, 1))
 
 
 def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndarray]:
@@ -24,11 +25,20 @@ def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndar
     visible, biases = machine.layers[VISIBLE], [np.zeros(layer.size) for layer in machine.layers]
     uniform = visible.uniform_mean
     if base_rates is not None:
-        biases[VISIBLE] = visible.units.field_for_mean(np, base_rates + 2 * _SMOOTHING * (uniform - base_rates))
+        biases[VISIBLE] = visible.units.field_for_mean(base_rates + 2 * _SMOOTHING * (uniform - base_rates))
         return biases
     # The change from spins to 0/1 moves part of every coupling into the biases. This takes it out again.
     biases[VISIBLE] = visible.bias + (0 if visible.couplings is None else visible.couplings @ uniform)
     for coupling in machine.couplings:
         if coupling.below == VISIBLE and machine.layers[coupling.above].step != 1:
             biases[VISIBLE] = biases[VISIBLE] + coupling.weights.sum(axis=1) / 2
+    biases[VISIBLE] = biases[VISIBLE] / visible.precision
     return biases
+
+
+def _column_sums(backend: Backend, rows: Rows, subset: np.ndarray) -> np.ndarray:
+    columns = Machine((Layer(Units.of(BINARY, rows.n_columns), np.zeros(rows.n_columns)),), ())
+    batch, sums = Pass(DeviceMachine(backend, columns), rows, subset=subset), backend.zeros((rows.n_columns,))
+    batch.program.add_column_sums(sums, batch.current[VISIBLE])
+    batch.run()
+    return sums.numpy().astype(np.float64)

@@ -38,10 +38,14 @@ class Pass(Population):
         self.read(layer, rows, binarise=binarise)
 
     def read(self, layer: int, rows: Rows, *, binarise: bool = False) -> None:
-        if not binarise:
-            n_rows, n_units = self._batches.shape[1], self.machine.sizes[layer]
-            self.current[layer] = self.machine.backend.real_states(n_rows, n_units, self._sizes, data=True)
+        if not (binarise and self.machine.inner[layer].units.is_discrete):
+            self.current[layer] = self.real_states(layer, data=True)
         self.program.read(self.current[layer], rows, self._batches)
+
+    def read_gaps(self, gaps: Rows) -> States:
+        free = self.machine.backend.binary_states(self._batches.shape[1], gaps.n_columns, self._sizes)
+        self.program.read(free, gaps, self._batches)
+        return free
 
     def run(self) -> None:
         self.program.run(0, self.n_steps)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from harmonium.backends import Program, States, Tally, Tiled
-from harmonium.model.machine import VISIBLE, DeviceMachine
+from harmonium.model.machine import DeviceMachine
+
+_ONE = np.ones(1, np.float32)
 
 
 @dataclass(frozen=True)
 class Tempering:
     """A path from independent units with the biases `bases` (β = 0) to the machine (β = 1)."""
 
-    betas: np.ndarray  # A schedule.
+    betas: np.ndarray  # A schedule of numbers, or of one for each row.
     bases: list[Tiled]
     metropolis: bool = False  # Coupled binary units propose flips, which finds low energies sooner.
 
@@ -36,11 +38,21 @@ class Population:
         fixed_parameters: bool = False,
     ) -> None:
         self.program, self.machine, self.fixed_parameters = program, machine, fixed_parameters
-        self.draws = [machine.backend.binary_states(n_rows, size, sizes) for size in machine.sizes]
+        self.draws = [
+            (machine.backend.binary_states if x.units.is_discrete else machine.backend.real_states)(
+                n_rows, x.size, sizes
+            )
+            for x in machine.layout.layers
+        ]
         # A layer's fields, until they are turned into its means.
         self.values = [machine.backend.real_states(n_rows, size, sizes) for size in machine.sizes]
         self.current = list(self.draws)
         self.clamps: dict[int, tuple[States, States]] = {}  # Which cells are free, and the others' values.
+
+    def real_states(self, layer: int, *, data: bool = False) -> States:
+        """A new buffer of this layer's shape."""
+        like = self.values[layer]
+        return self.machine.backend.real_states(like.n_rows, like.n_units, like.sizes, data=data)
 
     def compute_field(self, layer: int) -> States:
         inputs = [(self.current[source], weights) for source, weights in self.machine.inputs(layer)]
@@ -55,19 +67,25 @@ class Population:
 
     def compute_conditional_means(self, layer: int) -> States:
         """Each unit's mean given all other sites. The layer's states stay as they are."""
-        fields, sites = self.compute_whole_field(layer), self.machine.layout.layers[layer].units.sites
-        if sites is None:
-            self.program.activate(fields, means=True)
-        else:
-            self.program.sweep_in_turn(fields, None, self.machine.backend.inner(sites, None), means=True)
+        fields, inner = self.compute_whole_field(layer), self.machine.inner[layer]
+        self.program.activate(fields, self.machine.backend.inner(inner.units, None, inner.log_precision), means=True)
         return fields
 
-    def add_inner_energy(self, tally: Tally, layer: int, scales: np.ndarray) -> None:
-        """Add scale · ½ xᵀ couplings x for each row."""
+    def add_own_terms(self, tally: Tally, layer: int, base: Tiled | None = None, scales: np.ndarray = _ONE) -> None:
+        """Add scale · the terms of −E that hold only this layer, less those of independent units with biases `base`."""
+        own, states, backend = self.machine.layout.layers[layer], self.current[layer], self.machine.backend
+        self.program.add_linear_terms(tally, states, self.machine.biases[layer], scales)
+        if base:
+            self.program.add_linear_terms(tally, states, base, -scales)
+        if not own.units.is_discrete:
+            # The primitive takes off a precision of 1, which is the base's.
+            whole = backend.parameter(np.log1p(own.units.is_real * own.precision))
+            self.program.add_square_terms(
+                tally, states, self.machine.inner[layer].log_precision if base else whole, scales
+            )
         if self.machine.is_coupled(layer):
-            states, backend = self.current[layer], self.machine.backend
-            fields = backend.real_states(states.n_rows, states.n_units, states.sizes)
-            self.program.field(fields, backend.zeros((states.n_units,)), [])
+            fields = self.real_states(layer)
+            self.program.field(fields, backend.zeros((own.size,)), [])
             self.program.add_inner_field(fields, states, self.machine.inner[layer])
             self.program.add_linear_terms(tally, states, fields, scales / 2)
 
@@ -84,24 +102,33 @@ class Population:
 
         Units coupled to each other go on from their present states, or `settle` in that many sweeps from none.
         """
-        options: dict[str, Any] = {"means": means, "draws": self.draws[layer] if draw else None}
-        if tempering:
-            options |= {"betas": tempering.betas, "base": tempering.bases[layer]}
-        if self.machine.is_coupled(layer) or self.machine.layout.layers[layer].units.sites is not None:
-            self.program.sweep_in_turn(
-                self.values[layer],
-                None if settle else self.current[layer],
-                self.machine.inner[layer],
-                free=self.clamps[layer][0] if layer in self.clamps else None,
-                n_sweeps=settle if settle and self.machine.is_coupled(layer) else 1,
-                metropolis=bool(tempering and tempering.metropolis),
-                **options,
-            )
-        else:
-            self.program.activate(self.values[layer], **options)
-            if draw and layer in self.clamps:
-                self.program.clamp(self.draws[layer], *self.clamps[layer])
+        path: dict[str, Any] = (
+            {"betas": tempering.betas, "base": tempering.bases[layer], "metropolis": tempering.metropolis}
+            if tempering
+            else {}
+        )
+        self.program.activate(
+            self.values[layer],
+            self.machine.inner[layer],
+            means=means,
+            draws=self.draws[layer] if draw else None,
+            start=None if settle else self.current[layer],
+            free=self.clamps[layer][0] if layer in self.clamps and not settle else None,
+            n_sweeps=settle or 1,
+            **path,
+        )
         self.current[layer] = self.draws[layer] if draw else self.values[layer]
+        if layer in self.clamps:
+            self.program.clamp(self.current[layer], *self.clamps[layer])
+
+    def start_from(self, layer: int, base: Tiled, *, draw: bool = True) -> None:
+        """Set the layer's free units as if they were independent, with the biases `base`."""
+        alone = self.machine.backend.inner(self.machine.inner[layer].units, None, None)
+        self.program.field(self.values[layer], base, [])
+        self.program.activate(self.values[layer], alone, means=not draw, draws=self.draws[layer] if draw else None)
+        self.current[layer] = self.draws[layer] if draw else self.values[layer]
+        if layer in self.clamps:
+            self.program.clamp(self.current[layer], *self.clamps[layer])
 
     def sweep(self, layers: Iterable[int], **options: Any) -> None:
         """Update the layers in turn, each given its neighbours. The options are those of `activate`."""
@@ -112,10 +139,7 @@ class Population:
     def starter(self, seed: Any, bases: list[Tiled]) -> Program:
         """A program that draws these chains' states from independent units with the biases `bases`."""
         start = Population(self.machine.backend.program(seed), self.machine, self.draws[0].n_rows)
-        start.draws = self.draws
-        for layer in range(len(self.draws)):
-            if layer == VISIBLE or self.machine.is_coupled(layer):
-                start.activate(layer, tempering=Tempering(np.zeros(1, np.float32), bases), settle=1)
-        for layer, clamp in self.clamps.items():
-            start.program.clamp(self.draws[layer], *clamp)
+        start.draws, start.clamps = self.draws, self.clamps
+        for layer, base in enumerate(bases):
+            start.start_from(layer, base)
         return start.program

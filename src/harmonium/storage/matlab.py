@@ -15,12 +15,12 @@ _NAMES = {
     3: ("hidpen2", "hidgenbiases2", "penrecbiases2"),
     4: ("hidtop", "topgenbiases", "toprecbiases"),
 }
-_CODE_LAYER = 4
+CODE_LAYER = 4  # Its hidden units are Gaussian.
 _RBM_M_HIDDEN_BIAS = "hidbiases"  # rbm.m itself, and the 2008 AIS code, use this name for the first layer.
 
 
-def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weights, visible biases and hidden biases."""
+def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The layer that was found, and its weights, visible biases and hidden biases."""
     with open(path, "rb") as file:
         try:
             variables = scipy.io.loadmat(file)
@@ -37,13 +37,8 @@ def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[np.ndarra
         raise ModelFileError(f"{path} holds no RBM. Give a file with the variables {wanted}, or an upper layer's.")
     if len(found) > 1:
         raise ModelFileError(f"{path} holds the layers {found}. Choose one with RBM.from_mat(path, layer=...).")
-    if found[0] == _CODE_LAYER and layer is None:
-        raise ModelFileError(
-            f"{path} holds the autoencoder's code layer, whose hidden units are linear, not binary. "
-            "To read its numbers into binary units all the same, use RBM.from_mat(path, layer=4)."
-        )
     weights, visible_bias, hidden_bias = (variables[name] for name in _NAMES[found[0]])
-    return weights, visible_bias.ravel(), hidden_bias.ravel()
+    return found[0], weights, visible_bias.ravel(), hidden_bias.ravel()
 
 
 def write_rbm(

@@ -1,5 +1,6 @@
 """The model file: safetensors, with a JSON document in its metadata. Reading it never runs code."""
 
+import functools
 import hashlib
 import json
 import os
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
+from scipy import sparse
 
 from harmonium import __version__
 from harmonium.errors import ModelFileError
@@ -17,13 +19,16 @@ FORMAT_VERSION = 1
 
 
 def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
-    """`document` holds JSON values and arrays. Each array becomes a tensor named by its place."""
+    """`document` holds JSON values, arrays and sparse matrices. Each array becomes a tensor named by its place."""
     tensors: dict[str, np.ndarray] = {}
 
     def extract(value: Any, place: str) -> Any:
         if isinstance(value, np.ndarray):
             tensors[place] = np.ascontiguousarray(value)
             return {"tensor": place}
+        if sparse.issparse(value):
+            matrix = sparse.csr_array(value)
+            return {"csr": extract([matrix.data, matrix.indices, matrix.indptr, matrix.shape], place)}
         if isinstance(value, dict):
             return {key: extract(part, f"{place}.{key}".lstrip(".")) for key, part in value.items()}
         if isinstance(value, list | tuple):
@@ -58,16 +63,23 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
     if metadata.get("sha256") != _digest(text, tensors):
         raise damaged(path, "its checksum does not match")
     try:
-        document: dict[str, Any] = json.loads(
-            text, object_hook=lambda found: tensors[found["tensor"]] if "tensor" in found else found
-        )
-    except (ValueError, KeyError) as error:
+        document: dict[str, Any] = json.loads(text, object_hook=functools.partial(_with_arrays, tensors))
+    except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, "its description cannot be read") from error
     return document
 
 
 def damaged(path: str | os.PathLike[str], symptom: str) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {symptom}. Restore it from a copy, or fit the model again.")
+
+
+def _with_arrays(tensors: dict[str, np.ndarray], found: dict[str, Any]) -> Any:
+    if "csr" in found:
+        *parts, shape = found["csr"]
+        matrix = sparse.csr_array(tuple(parts), tuple(shape))
+        matrix.check_format(full_check=True)
+        return matrix
+    return tensors[found["tensor"]] if "tensor" in found else found
 
 
 def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> None:

@@ -23,6 +23,7 @@ from harmonium.backends.cpu.kernels.updates import Ascent, transpose
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows, directions
 from harmonium.backends.cpu.threads import thread_limit
+from harmonium.formulas.units import Units
 
 
 class CpuBackend:
@@ -77,8 +78,8 @@ class CpuBackend:
         return Tally(n_slots, n_units)
 
     @staticmethod
-    def inner(sites: np.ndarray | None, couplings: Any) -> Inner:
-        return Inner(sites, couplings)
+    def inner(units: Units, couplings: Any, log_precision: Tiled | None) -> Inner:
+        return Inner(units, couplings, log_precision)
 
     def count_similar_rows(self, codes: np.ndarray, n_matches: int) -> np.ndarray:
         """For each row of bytes, the rows that agree with it in at least `n_matches` places."""

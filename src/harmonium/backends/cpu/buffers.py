@@ -84,13 +84,21 @@ class States(NamedTuple):
         return cls(kind, n_rows, n_units, np.array([n_rows], np.int64) if sizes is None else sizes, bits, values)
 
     def numpy(self) -> np.ndarray:
-        """The states of a binary layer, as bytes of shape (rows, units)."""
+        """Of shape (rows, units): bytes for binary states, else float32."""
+        if self.kind != BINARY:
+            return self.values[:, : self.n_rows].transpose(1, 0, 2).reshape(self.n_rows, -1)[:, : self.n_units].copy()
         packed = np.ascontiguousarray(self.bits.T[: self.n_rows]).view(np.uint8)
         return np.unpackbits(packed, axis=1, count=self.n_units, bitorder="little")
 
     def assign(self, rows: np.ndarray) -> None:
-        """Set the states of a binary layer."""
-        self.bits[:, : self.n_rows] = packed_bits(rows)
+        if self.kind != DENSE:
+            self.bits[:, : self.n_rows] = packed_bits(rows)
+        if self.kind != BINARY:
+            self.values[...] = Tiled(rows.shape, rows).tiles
+
+    def head(self, n_rows: int) -> "States":
+        """A view of the first rows."""
+        return self._replace(n_rows=n_rows, sizes=np.array([n_rows], np.int64))
 
 
 NO_STATES = States.zeros(DENSE, 0, 0)

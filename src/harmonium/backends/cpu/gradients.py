@@ -21,6 +21,7 @@ class LayerMoments(NamedTuple):
     model: States
     offset: Tiled | None
     inner: tuple[Ascent, Inner] | None = None
+    log_precision: tuple[Ascent, float] | None = None  # With the limit of its size.
 
 
 class GradientRecorder(Recorder):
@@ -45,6 +46,11 @@ class GradientRecorder(Recorder):
             gap, offset = Tiled((layer.data.n_units,)).tiles, layer.offset.tiles if layer.offset else NO_TILES
             self._by_blocks(updates.update_bias, layer.data, 8, layer.bias, layer.data, layer.model, gap, offset, slide)
             sides.append(Side(layer.data.n_units, gap, offset, NO_TILES))
+            if layer.log_precision:
+                from harmonium.backends.cpu.kernels.real_units import update_precision
+
+                ascent, limit = layer.log_precision
+                self._by_blocks(update_precision, layer.data, 8, ascent, layer.data, layer.model, limit)
         real = {
             k: (self._as_reals(layers[k].data), self._as_reals(layers[k].model))
             for k in sorted({c[1] for c in couplings} | {k for k, layer in enumerate(layers) if layer.inner})
@@ -86,11 +92,15 @@ class GradientRecorder(Recorder):
     def add_column_sums(self, sums: Tiled, states: States) -> None:
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 
+    def copy(self, out: States, states: States) -> None:
+        """`out` holds real states."""
+        self._by_blocks(updates.copy_states, states, 6, out, states)
+
     def _as_reals(self, states: States) -> States:
         if states.kind != BINARY:
             return states
         out = States.zeros(DENSE, states.n_rows, states.n_units, states.sizes)
-        self._by_blocks(updates.copy_states, states, 6, out, states)
+        self.copy(out, states)
         return out
 
     def _update_edges(self, strengths: Ascent, inner: Inner, data: States, model: States, conditional: bool) -> None:

@@ -8,6 +8,7 @@ from scipy import sparse
 from harmonium.backends.cpu.buffers import DENSE, NO_STATES, ROW_GROUP, States, Tiled, aligned_zeros, n_groups, padded
 from harmonium.backends.cpu.compiler import Floats1, Floats3, Ints1, Longs1, Words2
 from harmonium.backends.cpu.lanes import WIDTH
+from harmonium.formulas.units import Units
 
 # What a sweep does with a unit: draw it, set it to its mean, propose a flip, or only sum its field.
 DRAW, MEAN, METROPOLIS, FIELD = range(4)
@@ -16,7 +17,8 @@ DRAW, MEAN, METROPOLIS, FIELD = range(4)
 class Graph(NamedTuple):
     """Each part may be empty."""
 
-    sites: Longs1  # Where each categorical site's units start, and where the last ends.
+    sites: Longs1  # Unless all units are binary: where each site starts, and where the last ends.
+    families: Longs1
     starts: Longs1  # Sparse couplings, in compressed rows.
     neighbours: Ints1
     strengths: Floats1
@@ -38,14 +40,16 @@ class Turned(NamedTuple):
 
 
 class Inner:
-    """A layer's categorical sites and its couplings, a dense or CSR matrix. Either may be None."""
+    """A layer's units, their precisions and their couplings, a dense or CSR matrix. The last two may be None."""
 
-    def __init__(self, sites: np.ndarray | None, couplings: Any) -> None:
+    def __init__(self, units: Units, couplings: Any, log_precision: Tiled | None) -> None:
+        self.units, self.log_precision = units, log_precision or Tiled((int(units.starts[-1]),))
         self.is_sparse = sparse.issparse(couplings)
         values = couplings.data if self.is_sparse else couplings
         self.values = None if values is None else Tiled(values.shape, values)
         self.graph = Graph(
-            np.asarray(() if sites is None else sites, np.int64),
+            np.asarray(() if units.is_binary else units.starts, np.int64),
+            units.families,
             np.asarray(couplings.indptr if self.is_sparse else (), np.int64),
             np.asarray(couplings.indices if self.is_sparse else (), np.int32),
             self.values.tiles.reshape(-1) if self.values and self.is_sparse else np.empty(0, np.float32),

@@ -89,6 +89,7 @@ def lanewise(formula: Callable[..., Any], result: Any = None) -> Any:
 
 splat = lanewise(lambda xp, x: x)
 where = lanewise(lambda xp, mask, chosen, otherwise: xp.where(mask, chosen, otherwise))
+exp = lanewise(lambda xp, x: xp.exp(x))
 maximum = lanewise(lambda xp, x, y: xp.maximum(x, y))
 minimum = lanewise(lambda xp, x, y: xp.minimum(x, y))
 at_most = lanewise(lambda xp, x, y: x <= y, types.uint64)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harmonium.backends.cpu.buffers import DENSE, NO_STATES, NO_TILES, States, Tiled, n_groups
+from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_STATES, NO_TILES, States, Tiled, n_groups
 from harmonium.backends.cpu.gradients import GradientRecorder
 from harmonium.backends.cpu.graphs import DRAW, FIELD, MEAN, METROPOLIS, Inner, Turned
 from harmonium.backends.cpu.kernels import activation, products, tallies
@@ -13,8 +13,8 @@ from harmonium.backends.cpu.kernels.rows import read_rows, write_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.rows import Rows
-
-_ONE = np.ones(1, np.float32)
+from harmonium.backends.cpu.tempering import Path, by_step_and_row
+from harmonium.formulas import units
 
 
 class Program(GradientRecorder):
@@ -35,14 +35,14 @@ class Program(GradientRecorder):
     ) -> None:
         """out = bias + Σ states × weights. Without `bias`, the sum is added to `out`.
 
-        `follow_flips` promises that states are binary, that the parameters stay fixed and that nothing else
-        writes to `out`, so that the last field can be corrected by the few units that changed.
+        `follow_flips` promises that the parameters stay fixed and that nothing else writes to `out`, so that
+        the last field can be corrected by the few binary units that changed.
         """
         start = bias.tiles if bias else NO_TILES
         if not inputs:
             self._by_tiles(products.add_field, out, 6, start, self._factor(NO_STATES), start, 0)
         for states, weights in inputs:
-            left = self._factor(states, follow_flips=follow_flips and len(inputs) == 1)
+            left = self._factor(states, follow_flips=follow_flips and len(inputs) == 1 and states.kind == BINARY)
             cycles = 20 + states.n_units * (2 if states.kind == DENSE else 0.7)
             self._by_tiles(products.add_field, out, cycles, start, left, weights.tiles, states.n_units)
             start = NO_TILES
@@ -50,71 +50,102 @@ class Program(GradientRecorder):
     def add_inner_field(self, out: States, states: States, inner: Inner) -> None:
         """out += states × the couplings within their layer."""
         if inner.is_sparse:
-            self._in_turn(out, states, inner, FIELD, 1, _ONE, None, None, True, None)
+            self._in_turn(out, states, inner, FIELD, 1, Path.of(out.n_units, None, None), None, True, None)
         elif inner.values:
             self.field(out, None, [(states, inner.values)])
-
-    def sweep_in_turn(
-        self,
-        fields: States,
-        start: States | None,
-        inner: Inner,
-        *,
-        means: bool = False,
-        draws: States | None = None,
-        betas: np.ndarray = _ONE,
-        base: Tiled | None = None,
-        free: States | None = None,
-        n_sweeps: int = 1,
-        metropolis: bool = False,
-    ) -> None:
-        """`activate` for a layer with sites or couplings, whose units are updated one after another.
-
-        The units start from `start`, or at ½. Where `free` is off they stay. Without `draws` each is set to its
-        mean, which is mean field. `means` are those at each unit's last turn.
-        """
-        mode = MEAN if draws is None else METROPOLIS if metropolis else DRAW
-        self._in_turn(fields, start, inner, mode, n_sweeps, betas, base, free, means, draws)
 
     def activate(
         self,
         fields: States,
+        inner: Inner | None = None,
         *,
         means: bool = False,
         draws: States | None = None,
-        betas: np.ndarray = _ONE,
+        betas: np.ndarray | None = None,
         base: Tiled | None = None,
+        start: States | None = None,
+        free: States | None = None,
+        n_sweeps: int = 1,
+        metropolis: bool = False,
     ) -> None:
-        """Under β · field + (1 − β) · base, replace the fields by `means`, and fill `draws`."""
-        base_tiles = (base or Tiled((fields.n_units,))).tiles
-        key = self._next_key() if draws else 0
-        self._by_tiles(
-            activation.activate, fields, 90 if draws else 40, betas, base_tiles, means, draws or NO_STATES, key
-        )
+        """Replace the fields by `means`, and fill `draws`. Without `inner`, the units are binary.
 
-    def clamp(self, draws: States, free: States, given: States) -> None:
-        """Keep the draws where `free` is on; elsewhere take `given`, which is off in free cells."""
-        self._by_blocks(activation.clamp, draws, 1, draws, free, given)
+        `betas` and `base` temper the fields; the schedule `betas` has a number for each step, or for each row.
+
+        Units with couplings are updated one after another, from `start` or else from ½, and stay where `free` is
+        off. Without `draws` each is set to its mean, which is mean field. `means` are those at a unit's last turn.
+        """
+        path = Path.of(fields.n_units, betas, base)
+        if inner and (inner.values or inner.units.family is None):
+            mode = MEAN if draws is None else METROPOLIS if metropolis else DRAW
+            coupled = (n_sweeps, path, free) if inner.values else (1, path, None)
+            self._in_turn(fields, start if inner.values else None, inner, mode, *coupled, means, draws)
+            return
+        outputs = means, draws or NO_STATES, self._next_key() if draws else 0
+        if inner is None or inner.units.is_binary:
+            self._by_tiles(activation.activate, fields, 90 if draws else 40, path, *outputs)
+        else:
+            from harmonium.backends.cpu.kernels.real_units import activate_real
+
+            self._by_tiles(activate_real, fields, 200 if draws else 60, path, *_real_family(inner), *outputs)
+
+    def clamp(self, states: States, free: States, given: States) -> None:
+        """Keep the states where `free` is on; elsewhere take `given`, which is zero in free cells."""
+        self._by_blocks(activation.clamp, states, 4, states, free, given)
+
+    def relax(self, means: States, targets: States, changes: States, free: States | None, tolerance: float) -> None:
+        """Move the `free` means that are further than `tolerance` from their targets, and note the `changes`."""
+        from harmonium.backends.cpu.kernels.relaxation import relax
+
+        self._by_tiles(relax, targets, 15, means, changes, free or NO_STATES, tolerance)
 
     def add_log_normalisers(
-        self, tally: Tally, fields: States, sign: float = 1.0, betas: np.ndarray = _ONE, base: Tiled | None = None
+        self,
+        tally: Tally,
+        fields: States,
+        inner: Inner | None = None,
+        sign: float = 1.0,
+        betas: np.ndarray | None = None,
+        base: Tiled | None = None,
     ) -> None:
-        """Add sign · Σ log-normaliser(β · field + (1 − β) · base) over each row's units."""
-        base_tiles = (base or Tiled((fields.n_units,))).tiles
-        self._by_tiles(tallies.add_log_normalisers, fields, 50, betas, base_tiles, sign, tally.parts)
+        """Add sign · Σ log-normalisers over each row's units, which are all of one family but the categorical."""
+        path = Path.of(fields.n_units, betas, base)
+        if inner is None or inner.units.is_binary:
+            self._by_tiles(tallies.add_log_normalisers, fields, 50, path, sign, tally.parts)
+        else:
+            from harmonium.backends.cpu.kernels.real_units import add_real_log_normalisers
+
+            self._by_tiles(add_real_log_normalisers, fields, 80, path, *_real_family(inner), sign, tally.parts)
 
     def add_linear_terms(
-        self, tally: Tally, states: States, factors: Tiled | States, scales: np.ndarray = _ONE
+        self, tally: Tally, states: States, factors: Tiled | States, scales: np.ndarray | None = None
     ) -> None:
         """Add scale · Σ states · factors for each row. The factors are a vector, or real states."""
         tiles = factors.tiles if isinstance(factors, Tiled) else factors.values
-        self._by_tiles(tallies.add_linear_terms, states, 10, tiles, scales, tally.parts)
+        self._by_tiles(tallies.add_linear_terms, states, 10, tiles, False, by_step_and_row(scales), tally.parts)
 
-    def add_flip_gains(
-        self, out: States, states: States, sites: np.ndarray | None, fields: States, weights: Tiled
+    def add_square_terms(
+        self, tally: Tally, states: States, log_precision: Tiled, scales: np.ndarray | None = None
     ) -> None:
-        """Add to each unit's log-odds what comes from summing out the neighbouring layer that has `fields`."""
-        site_starts = np.empty(0, np.int64) if sites is None else np.repeat(sites[:-1], np.diff(sites))
+        """Add scale · Σ −(precision − 1) · states² / 2 for each row."""
+        arguments = log_precision.tiles, True, by_step_and_row(scales), tally.parts
+        self._by_tiles(tallies.add_linear_terms, states, 30, *arguments)
+
+    def exchange(self, tally: Tally, n_chains: int, layers: Sequence[States]) -> None:
+        """Swap rows between neighbouring groups of `n_chains`, and clear the tally.
+
+        Group g pairs with g + 1 where g + step is even. The chance is exp of the two rows' sums in `tally`.
+        """
+        from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_rows
+
+        swaps = np.zeros(layers[0].n_rows, np.int64)
+        self.call(choose_swaps, 1, 40 * len(swaps), tally.parts, n_chains, self._next_key(), swaps)
+        for states in layers:
+            self._by_blocks(swap_rows, states, 4, states, swaps, n_chains)
+
+    def add_flip_gains(self, out: States, states: States, inner: Inner, fields: States, weights: Tiled) -> None:
+        """Add to each unit's log-odds what comes from summing out the binary neighbours that have `fields`."""
+        site_starts = inner.units.spread(np.where(inner.units.families == units.BINARY, -1, inner.units.starts[:-1]))
         cycles = states.n_rows * states.n_units * len(fields.values) * 60
         arguments = out, states, site_starts, fields, weights.tiles
         self.call(tallies.add_flip_gains, len(states.bits) * states.n_rows, cycles, *arguments)
@@ -130,8 +161,7 @@ class Program(GradientRecorder):
         inner: Inner,
         mode: int,
         n_sweeps: int,
-        betas: np.ndarray,
-        base: Tiled | None,
+        path: Path,
         free: States | None,
         means: bool,
         draws: States | None,
@@ -141,5 +171,9 @@ class Program(GradientRecorder):
         n_tasks, key = n_groups(fields.n_rows, WIDTH), self._next_key() if draws else 0
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
         layer = fields, start or NO_STATES, inner.graph, Factor.of(inner.dense_rows(), 1)
-        course = mode, n_sweeps, betas, (base or Tiled((fields.n_units,))).tiles, free or NO_STATES
+        course = mode, n_sweeps, path, inner.log_precision.tiles, free or NO_STATES
         self.call(sweep_in_turn, n_tasks, cycles, *layer, *course, means, draws or NO_STATES, key, Turned.like(fields))
+
+
+def _real_family(inner: Inner) -> tuple[bool, np.ndarray]:
+    return inner.units.family == units.RELU, inner.log_precision.tiles

@@ -26,6 +26,7 @@ class Recorder:
         self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
         self._factors: list[Factor] = []
+        self._first_factors: dict[Any, Factor] = {}
         self._fusing: tuple[States, list[int]] | None = None
         self._period = 1
         self._cycles = 1.0
@@ -62,8 +63,16 @@ class Recorder:
         self._period, self._fusing = 1, None
 
     def _factor(self, states: States, **form: bool) -> Factor:
-        self._factors.append(Factor.of(states, self._n_threads, **form))
-        return self._factors[-1]
+        # Products with the same states make their lists in the same place, which then stays in the cache.
+        key = id(states.bits), states.n_rows, form.get("transposed")
+        if form.get("follow_flips") or key not in self._first_factors:
+            factor = Factor.of(states, self._n_threads, **form)
+        else:
+            factor = self._first_factors[key]._replace(prepared=np.zeros_like(self._first_factors[key].prepared))
+        if not form.get("follow_flips"):
+            self._first_factors[key] = factor
+        self._factors.append(factor)
+        return factor
 
     def _next_key(self) -> int:
         self._keys = self._keys or np.random.PCG64(self._seed)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import scipy.special
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -122,6 +124,38 @@ class VectorNamespace:
         """For 0 ≤ x ≤ 1, as 2 artanh(x / (2 + x))."""
         ratio = x / (x + 2.0)
         return ratio * _polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(7)])
+
+    def log(self, x: Vector) -> Vector:
+        """For positive normal numbers, from the exponent and the mantissa."""
+        bits = x.cast("bitcast", I32)
+        mantissa = ((bits & 0x7FFFFF) ^ 0x3F800000).cast("bitcast", F32)
+        return ((bits >> 23) - 127).cast("sitofp", F32) * math.log(2) + self.log1p(mantissa - 1.0)
+
+    @property
+    def special(self) -> "VectorNamespace":
+        return self
+
+    @staticmethod
+    def erfcx(x: Vector) -> Vector:
+        """For x ≥ 0. It falls as 1 / x, which leaves a smooth function of t = 2 / (2 + x)."""
+        t = 2.0 / (x + 2.0)
+        return t * _interpolate(lambda t: scipy.special.erfcx(2 / t - 2) / t, t, 0, 1, 10)
+
+    def ndtri(self, p: Vector) -> Vector:
+        """For 10⁻³⁵ < p < 1. It grows as r = √(−2 log tail), which leaves a smooth function of 1 / √r."""
+        r = self.sqrt(self.log(self.minimum(p, 1.0 - p)) * -2.0)
+        size = r * _interpolate(
+            lambda t: scipy.special.ndtri_exp(-0.5 / t**4) * t**2, 1.0 / self.sqrt(r), 0.27, 0.93, 9
+        )
+        return self.where(p < 0.5, size, -size)
+
+
+def _interpolate(function: Callable[[Any], Any], x: Vector, low: float, high: float, degree: int) -> Vector:
+    """By the polynomial through Chebyshev's points."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=[low, high])
+    return _polynomial(
+        x * (2 / (high - low)) - (high + low) / (high - low), np.polynomial.chebyshev.cheb2poly(series.coef).tolist()
+    )
 
 
 def _polynomial(x: Vector, coefficients: list[float]) -> Vector:

@@ -16,6 +16,7 @@ from harmonium.backends.cpu.kernels.updates import copy_transposed
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     at_most,
+    exp,
     lanewise,
     load,
     maximum,
@@ -26,12 +27,13 @@ from harmonium.backends.cpu.lanes import (
     where,
 )
 from harmonium.backends.cpu.philox import uniform
-from harmonium.formulas.units import Binary
+from harmonium.backends.cpu.tempering import Path, beta_at, tempered
+from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Gaussian
 
 _PANEL = 16  # Units whose fields come from one dense product.
 _mean = lanewise(Binary.mean)
 _flip_chance = lanewise(Binary.metropolis_chance)
-_exp = lanewise(lambda xp, x: xp.exp(x))
+_gaussian_mean, _gaussian_draw = lanewise(Gaussian.mean), lanewise(Gaussian.draw)
 
 
 @Kernel
@@ -44,8 +46,8 @@ def sweep_in_turn(
     dense: Factor,
     mode: int,
     n_sweeps: int,
-    betas: Floats1,
-    base: Floats3,
+    path: Path,
+    log_precision: Floats3,
     free: States,
     keep_means: bool,
     draws: States,
@@ -71,12 +73,14 @@ def sweep_in_turn(
         for block in range(n_blocks):
             copy_transposed(fields.values, turned.fields, block, group)
         random = key + sweep, step, group
-        _sweep(x, f, words, n_units, graph, dense, mode, betas[step % len(betas)], base.reshape(-1), random)
+        _sweep(x, f, words, n_units, graph, dense, mode, path, log_precision.reshape(-1), random)
 
     for block in range(n_blocks):
         if keep_means:
             copy_transposed(turned.fields, fields.values, group, block)
-        if draws.n_rows:
+        if draws.n_rows and draws.kind != BINARY:
+            copy_transposed(turned.states, draws.values, group, block)
+        elif draws.n_rows:
             for unit in range(block * WIDTH, (block + 1) * WIDTH):
                 words[group, unit] = nonzero(load(x, unit)) if unit < n_units else np.uint64(0)
             transpose_bits(words, group, block * WIDTH, draws.bits, block, group * WIDTH, first_bits(WIDTH))
@@ -97,12 +101,14 @@ def _sweep(
     graph: Graph,
     dense: Factor,
     mode: int,
-    beta: float,
-    base: Floats1,
+    path: Path,
+    log_precision: Floats1,
     random: tuple[int, int, int],
 ) -> None:
     """`f` ends as each unit's mean at its turn, or under FIELD as its whole field."""
     key, step, group = random
+    base, is_shared = path.base.reshape(-1), path.betas.shape[1] == 1
+    beta = splat(beta_at(path.betas, step, 0)) if is_shared else load(path.betas, step % len(path.betas), group * WIDTH)
     ready = 0  # Units before this one have the dense couplings in their fields.
     for site in range(len(graph.sites) - 1 if len(graph.sites) else n_units):
         first, last = (graph.sites[site], graph.sites[site + 1]) if len(graph.sites) else (site, site + 1)
@@ -115,31 +121,35 @@ def _sweep(
             if len(graph.starts):
                 for edge in range(graph.starts[unit], graph.starts[unit + 1]):
                     field += load(x, graph.neighbours[edge]) * graph.strengths[edge]
-            field = field * beta + base[unit] * (np.float32(1) - beta)
+            field = tempered(field, splat(base[unit]), beta)
             peak = maximum(peak, field)
             store(field, f, unit)
         if mode == FIELD:
             continue
 
         chance = splat(0.0) if mode == MEAN else uniform(key, step, site, group)
-        total, undecided = splat(0.0), first_bits(WIDTH)
-        if len(graph.sites):
+        total, undecided, family = splat(0.0), first_bits(WIDTH), graph.families[site]
+        if family == CATEGORICAL:
             for unit in range(first, last):
-                store(_exp(load(f, unit) - peak), f, unit)
+                store(exp(load(f, unit) - peak), f, unit)
                 total += load(f, unit)
         for unit in range(first, last):
             old = load(x, unit)
-            if len(graph.sites):
+            if family == CATEGORICAL:
                 mean = load(f, unit) / total
                 is_on = undecided & (at_most(chance, mean) if unit < last - 1 else undecided)
-                chance, undecided = chance - mean, undecided & ~is_on
+                chance, undecided, draw = chance - mean, undecided & ~is_on, where(is_on, 1.0, 0.0)
+            elif family == GAUSSIAN:
+                precision = tempered(exp(splat(log_precision[unit])), splat(1.0), beta)
+                mean = _gaussian_mean(load(f, unit), precision)
+                draw = mean if mode == MEAN else _gaussian_draw(load(f, unit), precision, chance)
             elif mode == METROPOLIS:
                 mean = _flip_chance(load(f, unit), old)
-                is_on = nonzero(old) ^ at_most(chance, mean)
+                draw = where(nonzero(old) ^ at_most(chance, mean), 1.0, 0.0)
             else:
                 mean = _mean(load(f, unit))
-                is_on = at_most(chance, mean)
-            new = where(free[group, unit], mean if mode == MEAN else where(is_on, 1.0, 0.0), old)
+                draw = where(at_most(chance, mean), 1.0, 0.0)
+            new = where(free[group, unit], mean if mode == MEAN else draw, old)
             store(mean, f, unit)
             store(new, x, unit)
             _pass_on(new - old, f, dense, unit, last, ready)

@@ -4,8 +4,9 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import States, first_bits, lanes_of, n_groups, rows_at, tile_of
-from harmonium.backends.cpu.compiler import Doubles2, Floats1, Floats3, Kernel, Longs1, inline
-from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, splat, stack_array, total, where
+from harmonium.backends.cpu.compiler import Doubles2, Floats2, Floats3, Kernel, Longs1, inline
+from harmonium.backends.cpu.lanes import WIDTH, exp, lanewise, load, splat, stack_array, total, where
+from harmonium.backends.cpu.tempering import Path, beta_at, tempered
 from harmonium.formulas.units import Binary
 
 _log_normaliser = lanewise(Binary.log_normaliser)
@@ -23,34 +24,32 @@ class Tally:
 
 
 @inline
-def _first_slot(tally: Doubles2, states: States, step: int) -> int:
+def first_slot(tally: Doubles2, states: States, step: int) -> int:
     return step * states.n_rows % tally.shape[1]
 
 
 @Kernel
 def add_log_normalisers(
-    step: int, task: int, fields: States, chunk: int, betas: Floats1, base: Floats3, sign: float, tally: Doubles2
+    step: int, task: int, fields: States, chunk: int, path: Path, sign: float, tally: Doubles2
 ) -> None:
     block, first, last = tile_of(fields, chunk, step, task)
-    beta = betas[step % len(betas)]
-    offset = load(base, block) * (np.float32(1) - beta)
-    units = first_bits(fields.n_units - block * WIDTH)
-    slot = _first_slot(tally, fields, step)
+    base, units = load(path.base, block), first_bits(fields.n_units - block * WIDTH)
+    slot = first_slot(tally, fields, step)
     for row in range(first, last):
-        terms = _log_normaliser(load(fields.values, block, row) * beta + offset)
+        terms = _log_normaliser(tempered(load(fields.values, block, row), base, beta_at(path.betas, step, row)))
         tally[block, slot + row] += sign * total(where(units, terms, 0.0))
 
 
 @Kernel
 def add_linear_terms(
-    step: int, task: int, states: States, chunk: int, factors: Floats3, scales: Floats1, tally: Doubles2
+    step: int, task: int, states: States, chunk: int, factors: Floats3, squared: bool, scales: Floats2, tally: Doubles2
 ) -> None:
     block, first, last = tile_of(states, chunk, step, task)
-    scale, slot = np.float64(scales[step % len(scales)]), _first_slot(tally, states, step)
+    slot = first_slot(tally, states, step)
     for row in range(first, last):
-        tally[block, slot + row] += scale * total(
-            lanes_of(states, block, row) * load(factors, block, row * (factors.shape[1] > 1))
-        )
+        x, factor = lanes_of(states, block, row), load(factors, block, row * (factors.shape[1] > 1))
+        terms = x * x * (exp(factor) - 1.0) * -0.5 if squared else x * factor
+        tally[block, slot + row] += np.float64(beta_at(scales, step, row)) * total(terms)
 
 
 @Kernel
@@ -69,16 +68,16 @@ def add_flip_gains(
 ) -> None:
     """Add to each unit what the neighbour's log-normaliser gains from the unit's being on.
 
-    A binary unit is compared with its being off. A categorical one, whose site starts at `site_starts[unit]`,
-    is compared with the site's present state.
+    A binary unit, whose `site_starts` is −1, is compared with its being off. A categorical one is compared with
+    its site's present state.
     """
     block, row = task // states.n_rows, task % states.n_rows
     if row >= rows_at(states.sizes, step):
         return
     n_lanes, rivals = min(WIDTH, states.n_units - block * WIDTH), _one_block()
-    for lane in range(n_lanes if len(site_starts) else 0):
+    for lane in range(n_lanes):
         rival = site_starts[block * WIDTH + lane]
-        while rival < states.n_units - 1 and not _is_on(states, row, rival):
+        while 0 <= rival < states.n_units - 1 and not _is_on(states, row, rival):
             rival += 1
         rivals[lane] = rival
     for other in range(len(weights)):
@@ -86,7 +85,7 @@ def add_flip_gains(
         present = _log_normaliser(field)
         for lane in range(n_lanes):
             change, sign = load(weights, other, block * WIDTH + lane), np.float32(1)
-            if len(site_starts):
+            if rivals[lane] >= 0:
                 change -= load(weights, other, rivals[lane])
             elif _is_on(states, row, block * WIDTH + lane):
                 sign = np.float32(-1)

@@ -1,0 +1,92 @@
+"""What every kind of update shares: schedules, the optimiser's sums, and replaying the record for each batch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from harmonium.backends import Ascent, Backend, Tiled
+from harmonium.learning.epochs import Epochs
+from harmonium.learning.plan import Plan
+from harmonium.learning.state import TrainingState
+
+_AVERAGING_PERIOD = 16
+_MOST_SCHEDULED_ROWS = 2**18
+_UPDATES = 20  # A separate stream of the seed.
+
+
+class Parametrised(Protocol):
+    @property
+    def parameters(self) -> list[np.ndarray]: ...
+
+    def with_parameters(self, parameters: Sequence[np.ndarray]) -> Self: ...
+
+
+class RecordedStep:
+    """A subclass records in `program` one update of `parameters`, the device's copies of those of `model`.
+
+    It reads the rows that `batches` and `sizes` name, and leaves the squared error of `n_outputs` units in `errors`.
+    """
+
+    score_name: str  # Under which the mean of `scores` enters the history.
+    error_period = 1
+
+    def __init__(
+        self,
+        backend: Backend,
+        model: Parametrised,
+        parameters: list[Tiled],
+        n_outputs: int,
+        epochs: Epochs,
+        plan: Plan,
+        state: TrainingState,
+    ) -> None:
+        self.backend, self.model, self.parameters, self.plan = backend, model, parameters, plan
+        self.program = backend.program([state.seed, _UPDATES])
+        self.window = max(1, min(_MOST_SCHEDULED_ROWS // epochs.batch_size, epochs.n_steps * plan.n_epochs))
+        self.batches = np.zeros((self.window, epochs.batch_size), np.int64)
+        self.sizes = np.zeros(self.window, np.int64)
+        self.errors = backend.tally(self.window, n_outputs)
+        self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
+
+        saved = [{name: x.shape for name, x in moments.items()} for moments in state.moments]
+        if saved == [dict.fromkeys(plan.moment_names, p.shape) for p in parameters]:
+            moments = [{name: backend.parameter(x) for name, x in sums.items()} for sums in state.moments]
+        else:
+            moments = [{name: backend.zeros(p.shape) for name in sorted(plan.moment_names)} for p in parameters]
+            state.moments_since = state.n_updates
+        self._moments = dict(zip(parameters, moments, strict=True))
+
+    def scores(self, model: Any, subset: np.ndarray) -> np.ndarray:
+        """How well `model` does on each of these rows. Higher is better."""
+        raise NotImplementedError
+
+    def ascent(self, parameter: Tiled, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None) -> Ascent:
+        return self.backend.ascent(parameter, self._moments[parameter], self._rates, self._momenta, decay, l1, mask)
+
+    def record_averaging(self, averages: list[Tiled]) -> None:
+        with self.program.every(_AVERAGING_PERIOD):
+            for averaged, values in zip(averages, self.parameters, strict=True):
+                self.program.blend(averaged, values, self._shares)
+
+    def run(
+        self, first: int, n_done: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Make up to `window` updates from number `first` on, `n_done` into the run.
+
+        Return each one's error, and the rows that it was measured on.
+        """
+        steps = first + np.arange(len(sizes))
+        slots = steps % self.window
+        self.batches[slots], self.sizes[slots] = batches, sizes
+        self._rates[slots], self._momenta[slots] = rates, momenta
+        # These shares weigh an update by the cube of its place in the run, so that the start is forgotten.
+        self._shares[slots] = 4 / (4 + (n_done + np.arange(len(sizes))) // _AVERAGING_PERIOD)
+        self.program.run(first, first + len(sizes))
+        measured = steps % self.error_period == 0
+        return self.errors.numpy()[slots] * measured, sizes * measured
+
+    def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
+        kept = self._moments.values() if with_moments else ()
+        return replace(state, moments=[{name: x.numpy() for name, x in sums.items()} for sums in kept])

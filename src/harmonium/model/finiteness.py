@@ -1,0 +1,39 @@
+"""Real units that are coupled to each other can make Z infinite."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.matrices import dense, scaled
+
+_LARGEST_PULL = 0.999
+
+
+def pull(machine: Machine) -> float:
+    """The largest eigenvalue of the couplings among real units, in units of their precisions. Below 1, Z is finite."""
+    real = [k for k, layer in enumerate(machine.layers) if not layer.units.is_discrete]
+    if 1 not in np.diff(real) and all(machine.layers[k].couplings is None for k in real):
+        return 0.0
+    spreads = np.concatenate([machine.layers[k].units.is_real / np.sqrt(machine.layers[k].precision) for k in real])
+    matrix = scaled(machine.block(real, real), spreads, spreads)
+    return float(linalg.eigvalsh(matrix, subset_by_index=[len(matrix) - 1] * 2)[0])
+
+
+def check_finite(machine: Machine) -> None:
+    if pull(machine) >= 1:
+        raise ValueError(
+            "The couplings between real-valued units outweigh their variances, so the model may have no "
+            "distribution to sample or score. Use hidden='binary', or a larger weight_decay."
+        )
+
+
+def with_finite_visible_couplings(machine: Machine) -> Machine:
+    """Collinear columns drive their couplings to the very limit, and noise may leave them just beyond it."""
+    visible = machine.layers[VISIBLE]
+    if (present := pull(Machine((visible,), ()))) <= _LARGEST_PULL:
+        return machine
+    both_real = np.outer(visible.units.is_real, visible.units.is_real)
+    couplings = dense(visible.couplings) * np.where(both_real, _LARGEST_PULL / present, 1)
+    return replace(machine, layers=(replace(visible, couplings=couplings), *machine.layers[1:]))
