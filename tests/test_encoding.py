@@ -228,6 +228,26 @@ def test_fill_replaces_gaps_and_nothing_else(survey, gappy):
     pd.testing.assert_frame_equal(gappy, before)
 
 
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+        lambda frame: frame.astype(object),
+        lambda frame: frame.astype("string"),
+        lambda frame: frame.astype({"income": pd.SparseDtype(float, 0)}),
+        lambda frame: frame.set_axis([0] * N).set_axis(pd.MultiIndex.from_product(["abc", "xyz"]), axis=1),
+    ],
+)
+def test_fill_keeps_unusual_types_and_labels(gappy, convert):
+    frame = convert(gappy)
+    encoding, table = learn(frame)
+    filled = encoding.fill(table, table.matrix, states=False)
+    assert (list(filled.dtypes), filled.isna().any(axis=None)) == (list(frame.dtypes), False)
+    assert filled.columns.equals(frame.columns)
+    pd.testing.assert_frame_equal(filled[7:], frame[7:], check_exact=True)
+    assert encoding.decode(table.matrix, states=True).shape == (N, len(encoding.widths))
+
+
 def test_filled_cells_are_spelled_like_their_neighbours():
     columns = {"n": ["1,0", "2,0", "3,0", "?"], "x": ["0,5", "1,5", " 4 ", ""], "b": [True, False, True, None]}
     encoding, table = learn(pd.DataFrame(columns))

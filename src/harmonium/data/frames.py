@@ -215,9 +215,10 @@ class PandasTable(_Frame):
         return cls(pd.DataFrame(dict(zip(labels, columns, strict=True))))
 
     def dtype_names(self) -> list[str]:
-        # The names of other types, such as Arrow's dictionaries, cannot all be read back.
+        # Names with arguments, such as those of sparse columns and Arrow's types, cannot all be read back.
+        names = {dtype: str(dtype) for dtype in set(self.dtypes)}
         return [
-            str(dtype) if native.kind != "O" or str(dtype) in ("category", "str", "string") else "object"
+            names[dtype] if names[dtype].removesuffix("[pyarrow]").isalnum() else native.name
             for dtype, native in zip(self.dtypes, self.natives, strict=True)
         ]
 
@@ -260,7 +261,7 @@ class PandasTable(_Frame):
         column, native = self.source.iloc[:, position], self.natives[position]
         if native.kind == "O":
             return column.astype(object).to_numpy()
-        return column.to_numpy(native, na_value=np.nan if native.kind == "f" else 0)
+        return column.to_numpy(native, na_value=np.nan if native.kind == "f" else native.type(0))
 
     def _with_columns(self, changed: dict[int, np.ndarray], n_rows: int) -> Any:
         pd = sys.modules["pandas"]

@@ -97,7 +97,7 @@ def choose_units(cells: Cells, wished: np.ndarray, pixel_scale: int) -> tuple[np
 
 
 def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
-    return ((numbers > 0) & (numbers < pixel_scale)).any(axis=0)
+    return np.logical_or.reduce((numbers > 0) & (numbers < pixel_scale))
 
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
