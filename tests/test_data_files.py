@@ -256,6 +256,11 @@ def test_a_title_is_skipped_with_a_warning(read, title):
         assert columns_of(read(title + SURVEY)) == SURVEY_COLUMNS
 
 
+def test_a_title_is_told_from_rows_that_are_mostly_gaps(read):
+    with pytest.warns(UserWarning, match="row 1 as a title"):
+        assert list(read("Votes,,\na,b,c\n1,,\n2,,\n3,,x\n4,,\n")) == ["a", "b", "c"]
+
+
 @pytest.mark.usefixtures("either_splitter")
 def test_empty_rows_are_skipped_with_a_warning_but_rows_of_gaps_stay(read):
     with pytest.warns(UserWarning, match="empty row 3 and 1 more"):

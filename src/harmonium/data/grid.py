@@ -51,9 +51,9 @@ class Grid:
             return self
         kept = np.flatnonzero(is_filled)
         # An empty row inside the table may stand for a record of which nothing is known.
-        if n_inside := kept[-1] - kept[0] + 1 - len(kept):
-            first = self.row_numbers[kept[0] + np.argmin(is_filled[kept[0] :])]
-            others = f" and {n_inside - 1:,} more" if n_inside > 1 else ""
+        inside = slice(0 if self.layout.names else kept[0], kept[-1])
+        if len(skipped := self.row_numbers[inside][~is_filled[inside]]):
+            first, others = skipped[0], f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
             warnings.warn(f"Skipped the empty row {first}{others}. To keep such a row, write NA in it.", stacklevel=2)
         return Grid(self.layout, [column.take(kept) for column in self.columns], self.row_numbers[kept])
 

@@ -82,9 +82,12 @@ def _divide(rows: list[Row], header: bool | None) -> tuple[list[Row], Row | None
     n_above = next(data_starts, len(rows))
     above, below = rows[:n_above], rows[n_above:]
 
+    # Gaps make most rows of some tables as short as a title.
+    fullest = max([width, *(len(row.filled) for row in below)])
     for index, row in enumerate(above):
         # The row next to the data may lack names, as for a column of row labels.
-        if len(row.filled) >= width or (row is above[-1] and (len(row.filled) > 1 or row.start > rows[-1].start)):
+        is_last_and_fits = row is above[-1] and (len(row.filled) >= min(width, 2) or row.start > rows[-1].start)
+        if len(row.filled) >= fullest or is_last_and_fits:
             return (rows[:index], None, rows[index:]) if header is False else (rows[:index], row, rows[index + 1 :])
     if header is False:
         return [], None, rows
