@@ -235,7 +235,7 @@ def test_fill_replaces_gaps_and_nothing_else(survey, gappy):
         lambda frame: frame.astype(object),
         lambda frame: frame.astype("string"),
         lambda frame: frame.astype({"income": pd.SparseDtype(float, 0)}),
-        lambda frame: frame.set_axis([0] * N).set_axis(pd.MultiIndex.from_product(["abc", "xyz"]), axis=1),
+        lambda frame: frame.set_axis([0] * N).set_axis(pd.MultiIndex.from_product([range(3)] * 2), axis=1),
     ],
 )
 def test_fill_keeps_unusual_types_and_labels(gappy, convert):
