@@ -58,17 +58,6 @@ def scan_binary(backend: Backend, matrix: Any, pixel_scale: int | None) -> Scan 
     return None
 
 
-def unit_rows(backend: Backend, matrix: Any, pixel_scale: int | None, names: Any = None) -> tuple[Rows, int]:
-    """A matrix without gaps as rows in [0, 1], and what it had to be divided by."""
-    cells = Cells(matrix, names=names)
-    scan = scan_binary(backend, matrix, pixel_scale)
-    if scan is None:
-        raise out_of_range(cells, pixel_scale or 1)
-    if scan.gaps is not None:
-        raise ValueError(f"The data hold NaN at {cells.place(*first_place(scan.gaps))}. Fill in the missing values.")
-    return scan.rows, scan.pixel_scale
-
-
 def out_of_range(cells: Cells, limit: int, columns: np.ndarray | None = None) -> ValueError:
     """The error for the value, in these columns or in all, that lies furthest outside [0, limit]."""
     check_finite(cells)
