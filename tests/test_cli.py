@@ -13,6 +13,7 @@ from scipy.special import expit, logsumexp
 
 import harmonium as hm
 from harmonium.cli import main
+from harmonium.data.readers import read_table
 
 RNG = np.random.default_rng(0)
 BITS = (RNG.random((40, 6)) < 0.4).astype(np.uint8)
@@ -24,6 +25,16 @@ QUICK = "--hidden 3 --epochs 2 --seed 0"
 POTTS = "--model bm --method pseudo_likelihood --seed 0"
 # The first three agree in at least four of the five sites.
 FAMILY = ["ACGUA", "ACGUC", "ACGUG", "CAU-A", "GGAAC", "UUCCN"]
+SURVEY = """id,town,owner,score,'=note
+001,Oslo,TRUE,0.75,'@home
+002,,FALSE,1.50,moved
+003,New York,,2.00,again
+004,>=Rome,TRUE,,late
+005,Oslo,FALSE,1e1,
+""" + "".join(
+    f"{row:03},{['Oslo', 'New York', '>=Rome'][row % 3]},{['TRUE', 'FALSE'][row % 2]},{row / 4:.2f},remark {row}\n"
+    for row in range(6, 31)
+)
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +46,14 @@ def files(tmp_path, monkeypatch):
     known.save("known.safetensors")
     known.to_mat("known.mat")
     hm.write_fasta("family.fa", FAMILY)
+    Path("survey.csv").write_text(SURVEY)
+
+
+@pytest.fixture
+def survey_model(files):
+    model = hm.RBM(3, n_epochs=2, random_state=0).fit(read_table("survey.csv"))
+    model.save("survey.safetensors")
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -160,8 +179,9 @@ def test_pixels_are_scaled_for_a_model_of_bits_with_a_notice():
 def test_columns_are_matched_by_name_and_warnings_take_one_line():
     run(f"fit bits.csv -o m.safetensors {QUICK}")
     pd.read_csv("bits.csv")[NAMES[::-1]].assign(note="fine").to_csv("other.csv", sep=";")
+    Path("other.csv").write_text("Votes\n" + Path("other.csv").read_text())
     result = run("transform m.safetensors other.csv -o by_name.npy")
-    assert result.stderr == "Warning: Ignored columns that the model does not have: 'note'.\n"
+    assert result.stderr == "Warning: Skipped row 1 as a title: 'Votes'.\n"
     assert run("transform m.safetensors bits.npy -o by_position.npy").stderr == ""
     assert_array_equal(np.load("by_name.npy"), np.load("by_position.npy"))
 
@@ -171,6 +191,79 @@ def test_samples_keep_the_column_names():
     run("sample m.safetensors -n 5 --steps 3 --seed 2 -o s.csv")
     expected = hm.load("m.safetensors").sample(5, n_steps=3, random_state=2)
     assert pd.read_csv("s.csv").to_dict("list") == expected.to_dict("list")
+
+
+def test_fit_shows_its_choice_of_units_and_takes_overrides():
+    first_line = run(f"fit survey.csv -o m.safetensors {QUICK}").stdout.splitlines()[0]
+    assert first_line == "Read 30 rows of 5 columns: 1 binary, 1 categorical, 1 Gaussian, 2 ignored ('id', '=note')."
+    options = "--column owner=categorical --column town=ignored --hidden-units relu --json"
+    summary = json.loads(run(f"fit survey.csv -o m.safetensors {QUICK} {options}").stdout)
+    assert summary["visible_units"] == ["ignored", "ignored", "categorical", "gaussian", "ignored"]
+    assert hm.load("m.safetensors").hidden == "relu"
+    run(f"fit bits.npy -o m.safetensors {QUICK} --visible gaussian --column 1=binary")
+    assert hm.load("m.safetensors").visible_units_ == ["gaussian", "binary", *["gaussian"] * 4]
+
+
+@pytest.mark.parametrize(("data", "target"), [("bits.csv", "c"), ("bits.npy", "2")])
+def test_a_target_is_no_feature_whether_or_not_a_later_file_has_it(data, target):
+    run(f"fit {data} -o m.safetensors --target {target} {QUICK}")
+    features = np.delete(BITS, 2, axis=1)
+    expected = hm.RBM(3, n_epochs=2, random_state=0).fit(features).transform(features)
+    np.save("features.npy", features)
+    for path in data, "features.npy":
+        run(f"transform m.safetensors {path} -o h.npy")
+        assert_array_equal(np.load("h.npy"), expected)
+
+
+def test_sample_keeps_the_given_cells(survey_model):
+    run("sample survey.safetensors -n 8 --steps 3 --given town=>=Rome --given owner=TRUE --given score=2.5 -o s.csv")
+    assert Path("s.csv").read_text() == "town,owner,score\n" + ">=Rome,True,2.5\n" * 8
+    run("sample known.mat -n 20 --steps 3 --given 4=1 -o s.npy")
+    assert np.load("s.npy").min(axis=0)[4] == 1
+
+
+def test_impute_changes_only_the_gaps(survey_model):
+    run("impute survey.safetensors survey.csv -o filled.csv")
+    before, after = (pd.read_csv(path, dtype=str) for path in ("survey.csv", "filled.csv"))
+    assert after.where(before.notna()).equals(before)
+    assert after.isna().sum().tolist() == [0, 0, 0, 0, 1]
+    expected = survey_model.impute(read_table("survey.csv"))
+    assert after.loc[1, "town"] == expected.loc[1, "town"]
+    assert after.loc[2, "owner"] == str(expected.loc[2, "owner"]).upper()
+    assert float(after.loc[3, "score"]) == expected.loc[3, "score"]
+
+    run("impute survey.safetensors survey.csv --in-place")
+    assert Path("survey.csv").read_text() == Path("filled.csv").read_text()
+
+
+@pytest.mark.parametrize("output", ["filled.xlsx", "filled.parquet"])
+def test_impute_writes_typed_formats(survey_model, output):
+    run(f"impute survey.safetensors survey.csv -o {output}")
+    expected = survey_model.impute(read_table("survey.csv"))
+    pd.testing.assert_frame_equal(read_table(output), expected, check_dtype=False)
+
+
+def test_impute_writes_the_whole_numbers_of_a_typed_file_as_such():
+    pd.DataFrame(BITS[:1], columns=NAMES, dtype=float).to_parquet("row.parquet")
+    run("impute known.mat row.parquet -o row.csv")
+    assert Path("row.csv").read_text().splitlines() == Path("bits.csv").read_text().splitlines()[:2]
+
+
+def test_imputed_probabilities_match_enumeration():
+    Path("gap.csv").write_text("1,0,?,1,1,0\n")
+    run("impute known.mat gap.csv -o p.npy --probabilities")
+    off, on = (exact_log_likelihood(np.array([[1, 0, bit, 1, 1, 0]])) for bit in (0, 1))
+    assert_allclose(np.load("p.npy"), [[1, 0, expit(on - off), 1, 1, 0]], atol=1e-4)
+
+
+def test_draws_are_stacked_and_numbered(survey_model):
+    run("impute survey.safetensors survey.csv -o draws.csv --draws 3 --seed 1")
+    draws = read_table("draws.csv")
+    expected = survey_model.impute(read_table("survey.csv"), n_draws=3, random_state=1)
+    assert draws["draw"].tolist() == [1] * 30 + [2] * 30 + [3] * 30
+    pd.testing.assert_frame_equal(draws.drop(columns="draw"), pd.concat(expected, ignore_index=True), check_dtype=False)
+    run("impute known.mat bits.npy -o draws.npy --draws 2")
+    assert_array_equal(np.load("draws.npy"), [BITS, BITS])
 
 
 def test_the_picture_shows_the_samples():
@@ -219,7 +312,7 @@ def test_fit_reports_the_alignment_and_its_reweighting(potts):
 def test_reweighting_follows_the_options(option, n_effective):
     summary = json.loads(run(f"fit family.fa -o m.safetensors {QUICK} {option} --json").stdout)
     assert summary["n_effective_rows"] == pytest.approx(n_effective)
-    assert [summary[key] for key in ("n_rows", "alphabet", "visible_units")] == [6, "-ACGU", "categorical"]
+    assert [summary[key] for key in ("n_rows", "alphabet", "visible_units")] == [6, "-ACGU", ["categorical"] * 5]
 
 
 def test_a_fasta_file_is_an_alignment_however_few_its_letters():
@@ -251,15 +344,15 @@ def test_couplings_and_mutations_are_the_librarys(potts):
     assert_allclose(changes, potts.score_mutations(FAMILY[0]), rtol=1e-6)
 
 
-@pytest.mark.usefixtures("potts")
+@pytest.mark.usefixtures("potts", "survey_model")
 @pytest.mark.parametrize(
     ("command", "exit_code", "cause"),
     [
         ("fit absent.csv -o m.mat", 2, "'absent.csv' does not exist"),
         ("fit bits.csv", 2, "Missing option '-o'"),
         ("fit bits.csv -o m.mat --hidden 0", 2, "Only --model bm takes --hidden 0"),
-        ("fit bits.csv -o m.mat --l1 0.1 --method exact", 2, "Only --model bm takes --l1 and --method exact"),
-        ("fit bits.csv -o m.safetensors --model bm --recipe hinton2006", 2, "Only --model rbm takes --recipe"),
+        ("fit bits.csv -o m.mat --l1 0.1 --method exact", 2, "--model rbm does not take --l1 or --method exact"),
+        ("fit bits.csv -o m.safetensors --model bm --recipe hinton2006", 2, "--model bm does not take --recipe"),
         ("fit bits.csv -o m.safetensors --model bm --resume known.mat", 2, "Leave out --model"),
         ("fit family.fa -o m.safetensors --sequence-identity 0.9 --no-reweighting", 2, "not both"),
         ("fit bits.csv -o m.mat --model bm", 1, "only an RBM of binary units"),
@@ -267,7 +360,7 @@ def test_couplings_and_mutations_are_the_librarys(potts):
         ("fit bits.csv -o m.safetensors --model bm --visible-mask narrow.npy", 1, "visible_mask"),
         ("fit ragged.fa -o m.safetensors", 1, "line 3: sequence 2 ('sequence_2') has length 4"),
         ("score known.mat family.fa", 1, "trained on numbers"),
-        ("score potts.safetensors narrow.npy", 1, "trained on sequences"),
+        ("score potts.safetensors narrow.npy", 1, "fitted on sequences"),
         ("score potts.safetensors protein.fa", 1, "'L' at row 0, site 3"),
         ("transform potts.safetensors family.fa -o h.npy", 1, "no hidden units"),
         ("sample known.mat -o s.fasta", 1, "not trained on sequences"),
@@ -279,11 +372,30 @@ def test_couplings_and_mutations_are_the_librarys(potts):
         ("fit bits.csv -o absent/m.mat", 1, "there is no folder"),
         ("fit bits.csv -o m.mat --checkpoint bits.csv", 1, "also uses that file"),
         ("fit bits.csv -o m.mat --checkpoint ./m.mat", 1, "also uses that file"),
-        ("fit gap.csv -o m.mat", 1, "line 3, column 2 ('b'): the cell is empty"),
+        ("fit ragged.csv -o m.mat", 1, "row 3 has 1 cells instead of 2: it ends before column 2 ('b')"),
+        ("fit typo.csv -o m.safetensors", 1, "pass --column 'score=categorical'"),
+        ("fit survey.csv -o m.safetensors --column twon=binary", 1, "names 'twon', but the columns are 'id', 'town'"),
+        ("fit survey.csv -o m.safetensors --column town=words", 2, "gaussian, ignored, but got 'words'"),
+        ("fit survey.csv -o m.safetensors --column town", 2, "not of the form NAME=KIND"),
+        ("fit bits.csv -o m.safetensors --hidden 3 2", 2, "one hidden layer"),
+        ("fit bits.csv -o m.safetensors --labels bits.npy", 2, "does not take --labels"),
+        ("fit bits.csv -o m.safetensors --table first", 1, "holds one table"),
+        ("impute survey.safetensors unseen.csv -o f.csv", 1, "'Paris' at row 0, column 'town'"),
+        ("impute survey.safetensors bits.csv -o f.csv", 1, "the columns 'town'"),
+        ("impute survey.safetensors survey.csv", 2, "Give -o FILE, or --in-place"),
+        ("impute survey.safetensors survey.csv -o ./survey.csv", 1, "Pass --in-place"),
+        ("impute survey.safetensors survey.csv -o f.csv --in-place", 2, "not both"),
+        ("impute survey.safetensors survey.csv --in-place --probabilities", 2, "only one of"),
+        ("impute survey.safetensors survey.csv -o f.npy", 1, "cannot hold text"),
+        ("sample survey.safetensors -o s.csv --given town=Paris", 1, "'Paris'"),
+        ("sample survey.safetensors -o s.csv --given id=7", 1, "--given names 'id'"),
+        ("sample survey.safetensors -o s.png", 1, "text makes no picture"),
+        ("predict known.mat bits.csv -o p.csv", 1, "of the kind rbm, which `predict` does not take"),
         ("fit infinite.npy -o m.mat", 1, "inf"),
-        ("fit ages.csv -o m.mat", 1, "200 at row 1, column 'age'"),
+        ("fit ages.csv -o m.mat", 1, "only an RBM of binary units"),
+        ("fit ages.csv -o m.safetensors --visible binary", 1, "column 'age'"),
         ("score bits.csv known.mat", 1, "bits.csv"),
-        ("score known.mat narrow.npy", 1, "has 5 columns, but the model has 6"),
+        ("score known.mat narrow.npy", 1, "has 5 features"),
         ("transform known.mat bits.csv -o ./bits.csv", 1, "also uses that file"),
         ("transform known.mat bits.csv -o h.png", 1, "format is unknown"),
         ("sample known.mat -o s.png --shape 4x4", 1, "product is 6"),
@@ -292,8 +404,10 @@ def test_couplings_and_mutations_are_the_librarys(potts):
     ],
 )
 def test_a_mistake_gives_one_line_and_changes_no_file(command, exit_code, cause):
-    Path("gap.csv").write_text("a,b\n1,0\n1,\n")
-    Path("ages.csv").write_text("a,age\n1,30\n0,200\n")
+    Path("ragged.csv").write_text("a,b\n1,0\n1\n")
+    Path("typo.csv").write_text(SURVEY.replace("0.75", "O.75"))
+    Path("unseen.csv").write_text(SURVEY.replace("Oslo", "Paris"))
+    Path("ages.csv").write_text("a,age\n1,30\n0,200\n0,50\n")
     hm.write_fasta("ragged.fa", ["ACGUA", "ACGU"])
     hm.write_fasta("protein.fa", ["MKVLE"])
     np.save("narrow.npy", BITS[:, :5])

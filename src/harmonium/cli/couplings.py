@@ -4,15 +4,14 @@ from pathlib import Path
 
 import click
 
-import harmonium as hm
 from harmonium.cli import options
-from harmonium.cli.files import check_output, load_model
-from harmonium.cli.messages import report_rows
+from harmonium.cli.models import kind_of, load_model
+from harmonium.cli.outputs import check_table_output, write_rows
 
 
 @click.command()
 @options.model_argument
-@options.output_option("A table: .csv, .tsv or .npy, with or without .gz.")
+@options.output_option()
 @options.json_option
 def couplings(model_path: Path, output: Path, as_json: bool) -> None:
     """Write how strongly MODEL couples each pair of sites.
@@ -22,12 +21,10 @@ def couplings(model_path: Path, output: Path, as_json: bool) -> None:
     """
     import pandas as pd
 
-    from harmonium.data.writers import TABLE_EXTENSIONS, write_table
-
-    check_output(output, TABLE_EXTENSIONS, [model_path])
+    check_table_output(output, model_path)
     model = load_model(model_path, None)
-    if not isinstance(model, hm.BoltzmannMachine):
-        raise click.ClickException(f"{model_path} is an RBM, which has no couplings between sites. Use --model bm.")
-    scores, names = model.coupling_scores(), getattr(model, "feature_names_in_", None)
-    write_table(output, scores if names is None else pd.DataFrame(scores, columns=names))
-    report_rows(output, scores.shape, as_json)
+    if kind_of(model) != "bm":
+        raise click.ClickException(f"{model_path} has no couplings between sites. Fit a model with --model bm.")
+    scores, encoding = model.coupling_scores(), model.encoding_
+    names = encoding.labels and encoding.names(encoding.modelled)
+    write_rows(output, pd.DataFrame(scores, columns=names), as_json)

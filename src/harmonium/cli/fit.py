@@ -1,36 +1,75 @@
 """`harmonium fit`."""
 
-from __future__ import annotations
-
+import re
 import shlex
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import harmonium as hm
 from harmonium.cli import options
-from harmonium.cli.files import MODEL_EXTENSIONS, check_output, is_mat, load_model, read_for_model, save_model
-from harmonium.cli.messages import Interrupted, notify, report
+from harmonium.cli.fit_report import report_training
+from harmonium.cli.inputs import DataFile, columns_of, find_column, split_labels, suit_to_model
+from harmonium.cli.messages import Interrupted, notify
+from harmonium.cli.models import (
+    ESTIMATORS,
+    MODEL_EXTENSIONS,
+    SHALLOW,
+    SUPERVISED,
+    is_mat,
+    kind_of,
+    load_model,
+    save_model,
+)
 from harmonium.cli.options import COUNT, INPUT_FILE, OUTPUT_FILE
+from harmonium.cli.outputs import check_output
 
-if TYPE_CHECKING:
-    from harmonium.cli.files import Estimator
-
-_ESTIMATORS = {"rbm": "RBM", "bm": "BoltzmannMachine"}
 _FRACTION = click.FloatRange(0, 1, max_open=True)
+_VISIBLE_KINDS = ("auto", "binary", "spin", "categorical", "gaussian")
 
 
-@click.command()
+class _FitCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Read `--hidden 500 2000` as `--hidden 500 --hidden 2000`: click has no options of varying length."""
+        spread: list[str] = []
+        for arg in args:
+            follows_size = spread[-2:-1] == ["--hidden"] or "".join(spread[-1:]).startswith("--hidden=")
+            spread += ["--hidden", arg] if follows_size and re.fullmatch(r"-?\d+", arg) else [arg]
+        return super().parse_args(ctx, spread)
+
+
+@click.command(cls=_FitCommand)
 @options.data_argument
 @options.output_option("The model file: .safetensors, or .mat for the 2006 format.")
+@click.option("--model", "kind", type=click.Choice(list(ESTIMATORS)), help="The kind of model. By default rbm.")
 @click.option(
-    "--model", "kind", type=click.Choice(list(_ESTIMATORS)), help="Restricted (the default) or general machine."
+    "--hidden",
+    "sizes",
+    type=click.IntRange(0),
+    multiple=True,
+    metavar="N...",
+    help="Hidden units, with one number per layer of a deep model. bm allows 0.",
 )
-@click.option("--hidden", "n_hidden", type=click.IntRange(0), metavar="N", help="Hidden units; bm allows 0.")
-@click.option("--visible", type=click.Choice(["auto", "binary", "spin", "categorical"]), help="Kind of visible units.")
-@click.option("--hidden-units", "hidden", type=click.Choice(["binary", "spin"]), help="Kind of hidden units.")
+@options.target_option
+@options.labels_option
+@click.option(
+    "--pretraining", type=click.Choice(["rbm", "dbn", "dbm", "none"]), help="For a classifier or a regressor."
+)
+@click.option("--visible", type=click.Choice(_VISIBLE_KINDS), help="Kind of visible units. By default per column.")
+@click.option(
+    "--column",
+    "column_kinds",
+    multiple=True,
+    callback=options.parse_pairs,
+    metavar="NAME=KIND",
+    help="One column's kind: one of those for --visible, or ignored. May be repeated.",
+)
+@click.option(
+    "--hidden-units", "hidden", type=click.Choice(["binary", "spin", "gaussian", "relu"]), help="Kind of hidden units."
+)
+@click.option("--absent", type=click.Choice(["zero", "unknown"]), help="What a sparse matrix's absent entries are.")
 @click.option("--inference", type=click.Choice(["gibbs", "mean_field"]), help="How bm infers its hidden units.")
 @click.option("--visible-mask", type=INPUT_FILE, help="For bm: a square table with 1 where two columns are coupled.")
 @click.option(
@@ -44,8 +83,8 @@ _FRACTION = click.FloatRange(0, 1, max_open=True)
 @click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
 @click.option(
     "--method",
-    type=click.Choice(["auto", "cd", "pcd", "exact", "pseudo_likelihood"]),
-    help="Contrastive divergence, plain or persistent. The last two are for bm with no hidden units.",
+    type=click.Choice(["auto", "cd", "pcd", "pt", "ptt", "exact", "pseudo_likelihood"]),
+    help="Contrastive divergence: plain, persistent or tempered. The last two are for bm with no hidden units.",
 )
 @click.option("--gibbs-steps", "n_gibbs_steps", type=COUNT, metavar="N", help="Gibbs sweeps per update.")
 @click.option("--chains", "n_chains", type=COUNT, metavar="N", help="Persistent chains.")
@@ -61,19 +100,18 @@ _FRACTION = click.FloatRange(0, 1, max_open=True)
 @click.option("--resume", type=INPUT_FILE, metavar="MODEL", help="Train on from a saved model.")
 @options.seed_option
 @options.threads_option
-@options.header_option
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
 @options.json_option
 def fit(
-    data_path: Path,
+    data: DataFile,
     output: Path,
     kind: str | None,
-    visible_mask: Path | None,
+    sizes: tuple[int, ...],
+    target: str | None,
+    labels_path: Path | None,
+    column_kinds: dict[str, str],
     no_reweighting: bool,
-    checkpoint: Path | None,
     resume: Path | None,
-    n_threads: int | None,
-    header: bool | None,
     quiet: bool,
     as_json: bool,
     **training_options: Any,
@@ -82,10 +120,11 @@ def fit(
 
     Settings left out are chosen to suit the data, or with --resume stay as they were.
     """
-    check_output(output, MODEL_EXTENSIONS, [data_path, resume, visible_mask, checkpoint])
-    if checkpoint:
-        check_output(checkpoint, None, [data_path, resume, visible_mask])
     settings = {name: value for name, value in training_options.items() if value is not None}
+    inputs = [data.path, labels_path, resume, settings.get("visible_mask")]
+    check_output(output, MODEL_EXTENSIONS, [*inputs, settings.get("checkpoint")])
+    if "checkpoint" in settings:
+        check_output(settings["checkpoint"], None, inputs)
     if no_reweighting:
         if "sequence_identity" in settings:
             raise click.UsageError("Give --sequence-identity or --no-reweighting, not both.")
@@ -94,101 +133,103 @@ def fit(
     import numpy as np
 
     from harmonium.data.fasta import is_fasta
-    from harmonium.data.readers import read_table
 
-    model = load_model(resume, n_threads) if resume else getattr(hm, _ESTIMATORS[kind or "rbm"])(n_threads=n_threads)
-    if visible_mask:
-        settings["visible_mask"] = np.asarray(read_table(visible_mask))
-    _check_options(model, kind, settings)
-    model.set_params(warm_start=bool(resume), checkpoint=checkpoint, verbose=False if quiet else "auto", **settings)
-    table = read_for_model(model, data_path, header) if resume else read_table(data_path, header=header)
+    model = load_model(resume, None) if resume else getattr(hm, ESTIMATORS[kind or "rbm"])()
+    if kind not in (None, kind_of(model)):
+        raise click.UsageError(f"The model to resume is of the kind {kind_of(model)}. Leave out --model.")
+    kind = kind_of(model)
+    _check_labels(kind, target, labels_path)
+    _check_options(model, settings, bool(resume))
+    settings |= _size_setting(kind, sizes)
+    if settings.get("pretraining") == "none":
+        settings["pretraining"] = None
+    if "visible_mask" in settings:
+        settings["visible_mask"] = np.asarray(DataFile(settings["visible_mask"]).read())
+
+    table, labels = split_labels(data.read(), target, labels_path)
+    if column_kinds:
+        settings["visible"] = _kinds_by_column(table, settings.get("visible"), column_kinds)
+    if resume:
+        settings["warm_start"] = True
+        table = suit_to_model(table, model, data.path)
+    model.set_params(verbose=False if quiet else "auto", **settings)
     if is_mat(output):
         _check_fits_mat(model, table, output)
     try:
         # Only the path tells the estimator that even a few letters are an alignment.
-        model.fit(data_path if is_fasta(data_path) else table)
+        rows = data.path if is_fasta(data.path) and target is None else table
+        model.fit(*((rows, labels) if kind in SUPERVISED else (rows,)))
     except KeyboardInterrupt:
-        if not hasattr(model, "weights_"):
-            raise
         raise Interrupted(_rescue(model, output)) from None
     save_model(model, output)
-    if model.pixel_scale_ != 1 and not resume:
-        notify(f"Took the values of {data_path} for 0-255 pixels.")
-    _report_training(model, output, len(table), as_json)
+    if target is not None and kind not in SUPERVISED:
+        notify(f"Left out the column {target!r}. To predict it, pass --model classifier or --model regressor.")
+    report_training(model, output, table.shape[0], as_json)
 
 
-def _check_options(model: Estimator, kind: str | None, settings: dict[str, Any]) -> None:
-    """Refuse options that belong to the other kind of model."""
-    own, other = ("rbm", "bm") if isinstance(model, hm.RBM) else ("bm", "rbm")
-    if kind == other:
-        raise click.UsageError(f"The model to resume is of the kind {own}. Leave out --model.")
-    foreign = [f"--{name.replace('_', '-')}" for name in settings if name not in model.get_params()]
-    if own == "rbm" and settings.get("n_hidden") == 0:
-        foreign.append("--hidden 0")
-    if own == "rbm" and settings.get("method") in ("exact", "pseudo_likelihood"):
+def _check_labels(kind: str, target: str | None, labels_path: Path | None) -> None:
+    if kind in SUPERVISED and target is None and labels_path is None:
+        raise click.UsageError(f"--model {kind} needs labels. Give --target COLUMN or --labels FILE.")
+    if kind not in SUPERVISED and labels_path:
+        raise click.UsageError(f"--model {kind} does not take --labels. Choose classifier or regressor.")
+
+
+def _check_options(model: Any, settings: dict[str, Any], resumes: bool) -> None:
+    """Refuse options that belong to another kind of model."""
+    kind, parameters = kind_of(model), model.get_params()
+    foreign = options.flags_of([name for name in settings if name not in parameters])
+    if resumes and "warm_start" not in parameters:
+        foreign.append("--resume")
+    if kind != "bm" and settings.get("method") in ("exact", "pseudo_likelihood"):
         foreign.append(f"--method {settings['method']}")
     if foreign:
-        raise click.UsageError(f"Only --model {other} takes {' and '.join(foreign)}.")
+        raise click.UsageError(f"--model {kind} does not take {' or '.join(foreign)}.")
 
 
-def _check_fits_mat(model: Estimator, table: Any, output: Path) -> None:
+def _size_setting(kind: str, sizes: tuple[int, ...]) -> dict[str, Any]:
+    if 0 in sizes and kind != "bm":
+        raise click.UsageError("Only --model bm takes --hidden 0.")
+    if len(sizes) > 1 and kind in SHALLOW:
+        raise click.UsageError(f"--model {kind} has one hidden layer. Give one size, or choose a deep model.")
+    if not sizes:
+        return {}
+    return {"n_hidden": sizes[0]} if kind in SHALLOW else {"hidden_layer_sizes": sizes}
+
+
+def _kinds_by_column(table: Any, usual: str | None, column_kinds: dict[str, str]) -> dict[Any, str]:
+    columns, choices = columns_of(table), (*_VISIBLE_KINDS, "ignored")
+    kinds = dict.fromkeys(columns, usual) if usual else {}
+    for name, kind in column_kinds.items():
+        if kind not in choices:
+            raise click.UsageError(f"--column takes the kinds {', '.join(choices)}, but got {kind!r}.")
+        kinds[find_column(name, columns, "--column")] = kind
+    return kinds
+
+
+def _check_fits_mat(model: Any, table: Any, output: Path) -> None:
     """Refuse, before the training, a model that the 2006 format cannot hold."""
-    import numpy as np
+    from harmonium.backends import get_backend
+    from harmonium.data.encoding import Encoding
 
-    visible = getattr(model, "visible_units_", model.visible)
-    is_binary = visible in ("auto", "binary") and model.hidden == "binary" and np.asarray(table).dtype.kind != "U"
-    if not (isinstance(model, hm.RBM) and is_binary):
-        raise click.ClickException(
-            f"Cannot write {output}: that format holds only an RBM of binary units. End the name in .safetensors."
-        )
+    if kind_of(model) == "rbm" and model.hidden == "binary":
+        encoding, _ = Encoding.learn(get_backend("cpu", model.n_threads), table, model.visible, model.absent)
+        if encoding.is_plain:
+            return
+    raise click.ClickException(
+        f"Cannot write {output}: that format holds only an RBM of binary units. End the name in .safetensors."
+    )
 
 
-def _rescue(model: Estimator, output: Path) -> str:
+def _rescue(model: Any, output: Path) -> str:
     """Save a half-trained model under a name that replaces nothing, and say how to go on."""
+    from sklearn.exceptions import NotFittedError
+
     suffixes = chain([""], (f"-{number}" for number in count(2)))
     names = (output.with_suffix(f".interrupted{suffix}.safetensors") for suffix in suffixes)
     path = next(name for name in names if not name.exists())
+    try:
+        save_model(model, path)
+    except NotFittedError:
+        return "Interrupted." + " To train on, repeat the command." * bool(model.checkpoint)
     how = "repeat the command" if model.checkpoint else f"pass --resume {shlex.quote(str(path))}"
-    save_model(model, path)
     return f"Interrupted. The model so far is in {path}. To train on, {how}."
-
-
-def _report_training(model: Estimator, output: Path, n_rows: int, as_json: bool) -> None:
-    n_visible, n_hidden = model.n_features_in_, len(model.hidden_bias_)
-    history = model.history_
-    n_epochs = history[-1]["epoch"] if history else 0
-    lines = _describe_rows(model, n_rows)
-    if isinstance(model, hm.RBM) and model.recipe == "hinton2006":
-        lines += [f"epoch {record['epoch']:4d} error {record['error']:.1f}" for record in history]
-    lines.append(f"Wrote {output}: {n_visible} visible and {n_hidden} hidden units, at epoch {n_epochs}.")
-    fields = {
-        "output": str(output),
-        "n_rows": n_rows,
-        "n_effective_rows": model.n_effective_rows_,
-        "alphabet": model.alphabet_,
-        "visible_units": model.visible_units_,
-        "n_visible": n_visible,
-        "n_hidden": n_hidden,
-        "n_epochs": n_epochs,
-        "history": history,
-    }
-    report("\n".join(lines), fields, as_json)
-
-
-def _describe_rows(model: Estimator, n_rows: int) -> list[str]:
-    """Say what the estimator made of the data, where that is more than binary rows of equal weight."""
-    from harmonium.data.alphabets import ALPHABET_NAMES
-    from harmonium.data.reweighting import DEFAULT_IDENTITY
-
-    lines, identity = [], model.sequence_identity
-    if model.alphabet_:
-        lines.append(f"Read {n_rows:,} {ALPHABET_NAMES[model.alphabet_]} sequences of {model.n_features_in_} sites.")
-    elif model.visible_units_ != "binary":
-        lines.append(f"Took the columns for {model.visible_units_} units.")
-    if identity == "auto":
-        identity = DEFAULT_IDENTITY if model.alphabet_ else None
-    if identity is not None:
-        lines.append(
-            f"Reweighted at {100 * float(identity):g}% identity: {model.n_effective_rows_:,.1f} effective rows."
-        )
-    return lines

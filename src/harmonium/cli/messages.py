@@ -1,6 +1,7 @@
 """What the commands print: results on standard output, and one line per notice or error on standard error."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -42,10 +43,10 @@ def report(text: str, fields: Mapping[str, Any], as_json: bool) -> None:
     click.echo(json.dumps(fields, default=lambda numpy_value: numpy_value.tolist()) if as_json else text)
 
 
-def report_rows(output: Path, shape: tuple[int, int], as_json: bool) -> None:
-    n_rows, n_columns = shape
+def report_rows(output: Path, shape: tuple[int, ...], as_json: bool) -> None:
+    n_rows, n_columns = (*shape, 1) if len(shape) == 1 else shape[-2:]
     fields = {"output": str(output), "n_rows": n_rows, "n_columns": n_columns}
-    report(f"Wrote {output}: {n_rows} x {n_columns} values.", fields, as_json)
+    report(f"Wrote {output}: {' x '.join(map(str, shape))} values.", fields, as_json)
 
 
 @contextmanager
@@ -70,9 +71,15 @@ def _one_line_messages() -> Iterator[None]:
                 _one_line(f"Out of memory{detail}. Use fewer rows, samples, chains or hidden units.")
             ) from error
         except ValueError as error:
-            raise click.ClickException(_one_line(str(error))) from error
+            raise click.ClickException(_one_line(_with_options(str(error)))) from error
         except KeyboardInterrupt:
             raise Interrupted("Interrupted.") from None
+
+
+def _with_options(message: str) -> str:
+    """Put an estimator's advice about `visible` in terms of options."""
+    message = re.sub(r"visible=\{'?(.+?)'?: '(\w+)'\}", r"--column '\1=\2'", message)
+    return message.replace("`visible`", "--visible or --column")
 
 
 def _one_line(message: str) -> str:

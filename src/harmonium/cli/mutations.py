@@ -5,14 +5,16 @@ from pathlib import Path
 import click
 
 from harmonium.cli import options
-from harmonium.cli.files import check_output, load_model, read_for_model
-from harmonium.cli.messages import notify, report_rows
+from harmonium.cli.inputs import DataFile
+from harmonium.cli.messages import notify
+from harmonium.cli.models import load_model
+from harmonium.cli.outputs import check_table_output, write_rows
 
 
 @click.command()
 @options.model_argument
 @click.argument("sequence_path", metavar="SEQUENCE_FILE", type=options.INPUT_FILE)
-@options.output_option("A table: .csv, .tsv or .npy, with or without .gz.")
+@options.output_option()
 @options.threads_option
 @options.json_option
 def mutations(model_path: Path, sequence_path: Path, output: Path, n_threads: int | None, as_json: bool) -> None:
@@ -24,15 +26,12 @@ def mutations(model_path: Path, sequence_path: Path, output: Path, n_threads: in
     import numpy as np
     import pandas as pd
 
-    from harmonium.data.writers import TABLE_EXTENSIONS, write_table
-
-    check_output(output, TABLE_EXTENSIONS, [model_path, sequence_path])
-    model = load_model(model_path, n_threads)
+    check_table_output(output, model_path, sequence_path)
+    model = load_model(model_path, n_threads, "score_mutations")
     if not model.alphabet_:
         raise click.ClickException(f"{model_path} was not trained on sequences. Fit a model to a FASTA file.")
-    sequences = np.asarray(read_for_model(model, sequence_path, None))
+    sequences = np.asarray(DataFile(sequence_path).read(), str)
     changes = model.score_mutations("".join(sequences[0]))
     if len(sequences) > 1:
         notify(f"Scored the first of the {len(sequences):,} sequences in {sequence_path}.")
-    write_table(output, pd.DataFrame(changes, columns=["gap", *model.alphabet_[1:]]))
-    report_rows(output, changes.shape, as_json)
+    write_rows(output, pd.DataFrame(changes, columns=["gap", *model.alphabet_[1:]]), as_json)

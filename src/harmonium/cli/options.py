@@ -1,19 +1,22 @@
 """Arguments and options that several commands share."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+
+from harmonium.cli.inputs import DataFile
+
+Command = Callable[..., None]
 
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
+TABLE_OUTPUT = "A table: .csv, .tsv, .xlsx, .parquet or .npy."
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT_FILE)
-data_argument = click.argument("data_path", metavar="DATA", type=INPUT_FILE)
-header_option = click.option(
-    "--header/--no-header", default=None, help="Whether a CSV file names its columns. Detected by default."
-)
 seed_option = click.option(
     "--seed",
     "random_state",
@@ -25,7 +28,42 @@ threads_option = click.option(
     "--threads", "n_threads", type=COUNT, metavar="N", help="Threads to use. All cores by default."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+target_option = click.option("--target", metavar="COLUMN", help="The column of DATA to predict. It is never a feature.")
+labels_option = click.option(
+    "--labels", "labels_path", type=INPUT_FILE, help="A file with one label per row of DATA, in place of --target."
+)
 
 
-def output_option(description: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("-o", "--output", type=OUTPUT_FILE, required=True, help=description)
+def output_option(description: str = TABLE_OUTPUT, required: bool = True) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", type=OUTPUT_FILE, required=required, help=description)
+
+
+def data_argument(command: Command) -> Command:
+    """DATA and the options for reading it, which the command gets as one `DataFile`."""
+
+    @click.argument("data_path", metavar="DATA", type=INPUT_FILE)
+    @click.option("--header/--no-header", default=None, help="Whether DATA names its columns. Detected by default.")
+    @click.option("--table", "table_name", metavar="NAME", help="The sheet or array to read, if DATA has several.")
+    @functools.wraps(command)
+    def with_data_file(data_path: Path, header: bool | None, table_name: str | None, **others: Any) -> None:
+        command(data=DataFile(data_path, header, table_name), **others)
+
+    return with_data_file
+
+
+def parse_pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Read a repeated COLUMN=VALUE option."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        column, equals, value = (part.strip() for part in text.partition("="))
+        if not (column and equals and value):
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+        if pairs.setdefault(column, value) != value:
+            raise click.BadParameter(f"the column {column!r} is named twice.")
+    return pairs
+
+
+def flags_of(names: list[str]) -> list[str]:
+    """How the running command spells the options that set these parameters."""
+    flags = {option.name: option.opts[-1] for option in click.get_current_context().command.params}
+    return [flags[name] for name in names]

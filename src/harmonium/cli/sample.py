@@ -2,13 +2,16 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import click
 
 from harmonium.cli import options
-from harmonium.cli.files import check_output, load_model
+from harmonium.cli.inputs import find_column
 from harmonium.cli.messages import report_rows
+from harmonium.cli.models import load_model
 from harmonium.cli.options import COUNT
+from harmonium.cli.outputs import check_output
 
 
 def _parse_shape(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -22,7 +25,10 @@ def _parse_shape(context: click.Context, option: click.Parameter, text: str | No
 @click.command()
 @options.model_argument
 @click.option("-n", "--samples", "n_samples", type=COUNT, default=100, metavar="N", help="Rows to draw (100).")
-@options.output_option("A table (.csv, .tsv, .npy) or sequences (.fasta), with or without .gz; or images (.png).")
+@options.output_option("A table (.csv, .tsv, .xlsx, .parquet, .npy), sequences (.fasta) or images (.png).")
+@click.option(
+    "--given", multiple=True, callback=options.parse_pairs, metavar="COLUMN=VALUE", help="Fix a cell. May be repeated."
+)
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
 @click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square by default.")
 @options.seed_option
@@ -32,13 +38,17 @@ def sample(
     model_path: Path,
     n_samples: int,
     output: Path,
+    given: dict[str, str],
     n_steps: int | None,
     shape: tuple[int, int] | None,
     random_state: int | None,
     n_threads: int | None,
     as_json: bool,
 ) -> None:
-    """Draw new rows from MODEL."""
+    """Draw new rows from MODEL.
+
+    MODEL is an rbm, bm, dbn or dbm.
+    """
     from harmonium.data.fasta import is_fasta, write_fasta
     from harmonium.data.writers import TABLE_EXTENSIONS, write_table
     from harmonium.plots.grid import image_grid, tile_shape
@@ -48,15 +58,21 @@ def sample(
     is_picture = output.name.lower().endswith(".png")
     if shape and not is_picture:
         raise click.UsageError("--shape is for pictures. Leave it out, or write to a .png file.")
-    model = load_model(model_path, n_threads)
+    model = load_model(model_path, n_threads, "sample")
+    encoding = model.encoding_
     # An output that does not suit the model should fail before the sampling.
-    if is_fasta(output) and not model.alphabet_:
+    if is_fasta(output) and not encoding.alphabet:
         raise click.ClickException(f"Cannot write {output}: the model was not trained on sequences. Write a table.")
-    if is_picture and model.alphabet_:
+    if is_picture and encoding.alphabet:
         raise click.ClickException(f"Cannot write {output}: sequences make no picture. Write a .fasta file.")
-    tile_shape(model.n_features_in_, shape)
+    if is_picture:
+        if any(values is not None and values.dtype.kind not in "if" for values in encoding.categories):
+            raise click.ClickException(f"Cannot write {output}: text makes no picture. Write a table.")
+        tile_shape(len(encoding.modelled), shape)
 
-    rows = model.sample(n_samples, n_steps=n_steps, random_state=random_state)
+    rows = model.sample(
+        n_samples, given=_given_cells(given, encoding) or None, n_steps=n_steps, random_state=random_state
+    )
     if is_picture:
         with atomic_write(output) as file:
             image_grid(rows, shape).save(file, "PNG")
@@ -65,3 +81,16 @@ def sample(
     else:
         write_table(output, rows)
     report_rows(output, rows.shape, as_json)
+
+
+def _given_cells(given: dict[str, str], encoding: Any) -> dict[Any, Any]:
+    from harmonium.data.cells import BOOLEANS
+
+    columns = encoding.names(encoding.modelled)
+    cells: dict[Any, Any] = {}
+    for name, text in given.items():
+        column = find_column(name, columns, "--given")
+        # Files give true and false to a model as 1 and 0.
+        is_flag = text.lower() in BOOLEANS and columns.index(column) in encoding.plains
+        cells[column] = BOOLEANS.index(text.lower()) if is_flag else text
+    return cells

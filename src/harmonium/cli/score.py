@@ -7,36 +7,101 @@ from typing import Any
 import click
 
 from harmonium.cli import options
-from harmonium.cli.files import load_model, read_for_model
-from harmonium.cli.messages import report
+from harmonium.cli.inputs import DataFile, columns_of, read_for_model, split_labels, suit_to_model
+from harmonium.cli.messages import notify, report
+from harmonium.cli.models import SUPERVISED, kind_of, load_model
 from harmonium.cli.options import COUNT
+
+Result = tuple[str, dict[str, Any]]
 
 
 @click.command()
 @options.model_argument
 @options.data_argument
+@options.target_option
+@options.labels_option
 @click.option(
     "--method",
-    type=click.Choice(["auto", "exact", "ais"]),
-    default="auto",
-    help="By default exact if a layer is small enough, else annealed importance sampling (AIS).",
+    type=click.Choice(["auto", "exact", "ais", "two_sided"]),
+    help="For a likelihood. By default exact if the model is small enough, else annealed importance sampling (AIS).",
 )
 @click.option("--temperatures", "n_temperatures", type=COUNT, metavar="N", help="Temperatures per AIS run.")
 @click.option("--runs", "n_runs", type=COUNT, metavar="N", help="AIS runs.")
 @options.seed_option
 @options.threads_option
-@options.header_option
 @options.json_option
 def score(
     model_path: Path,
-    data_path: Path,
+    data: DataFile,
+    target: str | None,
+    labels_path: Path | None,
+    random_state: int | None,
     n_threads: int | None,
-    header: bool | None,
     as_json: bool,
-    **settings: Any,
+    **likelihood_options: Any,
 ) -> None:
-    """Print the log-likelihood of DATA, in nats per row."""
+    """Print how well MODEL does on DATA.
+
+    That is the log-likelihood in nats per row, an autoencoder's squared error, a classifier's accuracy or a
+    regressor's R².
+    """
     model = load_model(model_path, n_threads)
-    table = read_for_model(model, data_path, header)
-    estimate = model.log_likelihood(table, **settings)
-    report(f"Log-likelihood per row: {estimate}", {**asdict(estimate), "n_rows": len(table)}, as_json)
+    kind = kind_of(model)
+    settings = {name: value for name, value in likelihood_options.items() if value is not None}
+    if settings and kind in (*SUPERVISED, "autoencoder"):
+        flags = " and ".join(options.flags_of(list(settings)))
+        raise click.UsageError(f"The score of a model of the kind {kind} is no likelihood. Leave out {flags}.")
+    if labels_path and kind not in SUPERVISED:
+        raise click.UsageError(f"A model of the kind {kind} takes no labels. Leave out --labels.")
+
+    if kind in SUPERVISED:
+        table = data.read()
+        if target is None and labels_path is None:
+            target = _find_target(table, model)
+        table, labels = split_labels(table, target, labels_path)
+        text, fields = _score_predictions(model, suit_to_model(table, model, data.path), labels)
+    else:
+        table = read_for_model(data, model)
+        if kind == "autoencoder":
+            text, fields = _score_reconstructions(model, table)
+        else:
+            estimate = model.log_likelihood(table, random_state=random_state, **settings)
+            text, fields = f"Log-likelihood per row: {estimate}", asdict(estimate)
+    report(text, {**fields, "n_rows": table.shape[0]}, as_json)
+
+
+def _find_target(table: Any, model: Any) -> str:
+    known = set(model.encoding_.labels or columns_of(table))
+    others = [column for column in columns_of(table) if column not in known]
+    if len(others) != 1 or table.shape[1] != len(known) + 1:
+        raise click.UsageError("Give the true labels, with --target COLUMN or --labels FILE.")
+    notify(f"Took the column {others[0]!r} for the target, as the model has all the others.")
+    return str(others[0])
+
+
+def _score_predictions(model: Any, table: Any, labels: Any) -> Result:
+    import numpy as np
+    import pandas as pd
+    from sklearn.metrics import r2_score, root_mean_squared_error
+
+    from harmonium.data.columns import meaning
+
+    is_known = labels.notna().to_numpy()
+    if not is_known.any():
+        raise click.ClickException("Every label is empty, so there is nothing to score.")
+    predictions, labels = model.predict(table)[is_known], labels[is_known]
+    n_labelled = len(labels)
+    if kind_of(model) == "classifier":
+        n_wrong = sum(meaning(label) != meaning(guess) for label, guess in zip(labels, predictions, strict=True))
+        error = n_wrong / n_labelled
+        text = f"Accuracy: {1 - error:.2%}. Wrong: {n_wrong:,} of {n_labelled:,} labelled rows ({error:.2%})."
+        return text, {"value": 1 - error, "accuracy": 1 - error, "error": error, "n_labelled": n_labelled}
+    values = np.asarray(pd.to_numeric(labels), float)
+    r2, rmse = r2_score(values, predictions), root_mean_squared_error(values, predictions)
+    text = f"R²: {r2:.4f}. Root mean squared error: {rmse:.6g} over {n_labelled:,} labelled rows."
+    return text, {"value": r2, "r2": r2, "rmse": rmse, "n_labelled": n_labelled}
+
+
+def _score_reconstructions(model: Any, table: Any) -> Result:
+    error = -model.score(table)
+    return f"Squared reconstruction error per row: {error:.6g}", {"value": error, "squared_error": error}

@@ -5,27 +5,24 @@ from pathlib import Path
 import click
 
 from harmonium.cli import options
-from harmonium.cli.files import check_output, load_model, read_for_model
-from harmonium.cli.messages import report_rows
+from harmonium.cli.inputs import DataFile, read_for_model
+from harmonium.cli.models import kind_of, load_model
+from harmonium.cli.outputs import check_table_output, write_rows
 
 
 @click.command()
 @options.model_argument
 @options.data_argument
-@options.output_option("A table: .csv, .tsv or .npy, with or without .gz.")
+@options.output_option()
 @options.threads_option
-@options.header_option
 @options.json_option
-def transform(
-    model_path: Path, data_path: Path, output: Path, n_threads: int | None, header: bool | None, as_json: bool
-) -> None:
-    """Write the hidden units' probabilities for each row of DATA."""
-    from harmonium.data.writers import TABLE_EXTENSIONS, write_table
+def transform(model_path: Path, data: DataFile, output: Path, n_threads: int | None, as_json: bool) -> None:
+    """Write the features of each row of DATA.
 
-    check_output(output, TABLE_EXTENSIONS, [model_path, data_path])
-    model = load_model(model_path, n_threads)
-    if not len(model.hidden_bias_):
+    These are the means of the top hidden layer, or an autoencoder's code.
+    """
+    check_table_output(output, model_path, data.path)
+    model = load_model(model_path, n_threads, "transform")
+    if kind_of(model) == "bm" and not len(model.hidden_bias_):
         raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
-    features = model.transform(read_for_model(model, data_path, header))
-    write_table(output, features)
-    report_rows(output, features.shape, as_json)
+    write_rows(output, model.transform(read_for_model(data, model)), as_json)

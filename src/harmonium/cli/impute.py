@@ -1,0 +1,110 @@
+"""`harmonium impute`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harmonium.cli import options
+from harmonium.cli.inputs import DataFile, suit_to_model
+from harmonium.cli.models import load_model
+from harmonium.cli.options import COUNT
+from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
+
+
+@click.command()
+@options.model_argument
+@options.data_argument
+@options.output_option(required=False)
+@click.option("--probabilities", is_flag=True, help="Write the probability of each category instead.")
+@click.option("--draws", "n_draws", type=COUNT, metavar="N", help="Write N randomly completed copies instead.")
+@click.option("--in-place", is_flag=True, help="Replace DATA with the completed table.")
+@options.seed_option
+@options.threads_option
+@options.json_option
+def impute(
+    model_path: Path,
+    data: DataFile,
+    output: Path | None,
+    probabilities: bool,
+    n_draws: int | None,
+    in_place: bool,
+    random_state: int | None,
+    n_threads: int | None,
+    as_json: bool,
+) -> None:
+    """Fill the gaps in DATA.
+
+    Each gap gets its most probable category or its mean, given the rest of its row. Known cells, and columns that
+    the model does not use, come out as they went in. MODEL is an rbm, bm, dbn or dbm.
+    """
+    if probabilities + bool(n_draws) + in_place > 1:
+        raise click.UsageError("Give only one of --probabilities, --draws and --in-place.")
+    output = _choose_output(output, data.path, in_place)
+    check_table_output(output, model_path, None if in_place else data.path)
+
+    import numpy as np
+
+    from harmonium.data.streams import extension_of
+    from harmonium.data.writers import SEPARATOR_OF
+
+    model = load_model(model_path, n_threads, "impute")
+    table = suit_to_model(data.read(), model, data.path, may_rescale=False)
+    if probabilities:
+        return write_rows(output, model.impute(table, probabilities=True), as_json)
+    copies = model.impute(table, n_draws=n_draws, random_state=random_state) if n_draws else [model.impute(table)]
+    if extension_of(output) in SEPARATOR_OF and hasattr(spelled := data.read(keep_spelling=True), "columns"):
+        copies = [_respelled(copy, spelled) for copy in copies]
+    if not n_draws:
+        rows = copies[0]
+    elif extension_of(output) == ".npy":
+        rows = np.stack(copies)
+    else:
+        rows = _stacked(copies)
+    write_rows(output, rows, as_json)
+
+
+def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path:
+    if not in_place:
+        if output is None:
+            raise click.UsageError("Give -o FILE, or --in-place to replace DATA.")
+        if is_same_file(output, data_path):
+            raise click.ClickException(f"Cannot write {output}: it is the input. Pass --in-place to replace it.")
+        return output
+    if output and not is_same_file(output, data_path):
+        raise click.UsageError("Give -o or --in-place, not both.")
+    if data_path.suffix.lower() == ".xlsx":
+        raise click.ClickException(f"Replacing {data_path} would lose its formats and other sheets. Give -o FILE.")
+    return data_path
+
+
+def _respelled(filled: Any, spelled: Any) -> Any:
+    """The known cells as the file wrote them, such as 1.50 or TRUE, and the filled ones in the same way."""
+    import pandas as pd
+
+    from harmonium.data.columns import plain_number
+
+    columns = {}
+    for (name, texts), (_, values) in zip(spelled.items(), pd.DataFrame(filled).items(), strict=True):
+        if texts.dtype.kind != "O":
+            columns[name] = values.to_numpy()
+            continue
+        is_gap, cells = texts.isna().to_numpy(), texts.to_numpy(object, copy=True)
+        spellings = dict(zip(values[~is_gap], cells[~is_gap], strict=True))
+        cells[is_gap] = [
+            spellings.get(value, plain_number(value) if isinstance(value, float) else value) for value in values[is_gap]
+        ]
+        columns[name] = cells
+    return pd.DataFrame(columns, spelled.index)
+
+
+def _stacked(copies: list[Any]) -> Any:
+    """One copy below another, after columns that number the draw and name the row."""
+    import pandas as pd
+
+    frames = [pd.DataFrame(copy) for copy in copies]
+    names = ["draw", *(name or "row" for name in frames[0].index.names)]
+    while not set(names).isdisjoint(frames[0].columns) or len(set(names)) < len(names):
+        names = [f"{name}{'_' * place}" for place, name in enumerate(names, 1)]
+    stacked = pd.concat(frames, keys=range(1, len(frames) + 1), names=names).reset_index()
+    return stacked.drop(columns=names[1]) if isinstance(frames[0].index, pd.RangeIndex) else stacked

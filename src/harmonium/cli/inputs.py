@@ -1,0 +1,93 @@
+"""Read a command's data and labels, in the form that its model takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from harmonium.cli.messages import notify
+
+
+class DataFile(NamedTuple):
+    path: Path
+    header: bool | None = None
+    table_name: str | None = None
+
+    def read(self, keep_spelling: bool = False) -> Any:
+        from harmonium.data.readers import read_table
+
+        return read_table(self.path, header=self.header, name=self.table_name, keep_spelling=keep_spelling)
+
+
+def columns_of(table: Any) -> list[Any]:
+    return list(getattr(table, "columns", range(table.shape[1])))
+
+
+def has_names(table: Any) -> bool:
+    return any(isinstance(column, str) for column in columns_of(table))
+
+
+def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
+    """The column that an option names. Columns without names go by their positions, counting from 0."""
+    from harmonium.data.schema import listed
+
+    by_text = {str(column): column for column in columns}
+    if text not in by_text:
+        raise click.ClickException(f"{flag} names {text!r}, but the columns are {listed(columns)}.")
+    return by_text[text]
+
+
+def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:
+    """The features, and the labels or None."""
+    import pandas as pd
+    from scipy import sparse
+
+    from harmonium.data.readers import read_labels
+
+    if target is not None and labels_path:
+        raise click.UsageError("Give --target or --labels, not both.")
+    if labels_path:
+        labels = read_labels(labels_path, table.shape[0])
+        if isinstance(labels.name, str) and labels.name in columns_of(table):
+            notify(f"Left the column {labels.name!r} out of the features, as {labels_path} has that name.")
+            table = table.drop(columns=labels.name)
+        return table, labels
+    if target is None:
+        return table, None
+    if sparse.issparse(table):
+        raise click.ClickException("A sparse matrix has no target column. Give its labels with --labels.")
+    frame, column = pd.DataFrame(table, copy=False), find_column(target, columns_of(table), "--target")
+    return frame.drop(columns=column), frame[column]
+
+
+def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) -> Any:
+    """Settle what only a file leaves open: unnamed columns, and the scale of pixels."""
+    import numpy as np
+    import pandas as pd
+    from scipy import sparse
+
+    from harmonium.data.table import PIXEL_SCALE, looks_like_pixels
+
+    encoding = model.encoding_
+    if sparse.issparse(table):
+        return table
+    dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else {table.dtype}
+    if dtypes == {np.dtype("U1")} and "categorical" not in encoding.column_units:
+        raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
+    takes_fractions = may_rescale and encoding.is_plain and encoding.pixel_scale == 1
+    if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(table):
+        notify(f"Dividing the 0-255 values of {path} by 255, as the model takes values from 0 to 1.")
+        table = table.astype(np.float32) / PIXEL_SCALE
+    # After --target, a model knows unnamed columns by the positions that they had beside the target.
+    is_numbered = encoding.labels is not None and all(isinstance(label, int) for label in encoding.labels)
+    if is_numbered and not has_names(table):
+        if table.shape[1] == encoding.n_columns:
+            return pd.DataFrame(table, copy=False).set_axis(encoding.labels, axis=1)
+        if table.shape[1] == encoding.n_columns + 1:
+            return pd.DataFrame(table, copy=False)
+    return table
+
+
+def read_for_model(data: DataFile, model: Any) -> Any:
+    return suit_to_model(data.read(), model, data.path)

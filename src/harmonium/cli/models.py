@@ -1,0 +1,52 @@
+"""The kinds of model that the commands know, and their files."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import harmonium as hm
+
+ESTIMATORS = {
+    "rbm": "RBM",
+    "bm": "BoltzmannMachine",
+    "dbn": "DeepBeliefNetwork",
+    "dbm": "DeepBoltzmannMachine",
+    "autoencoder": "DeepAutoencoder",
+    "classifier": "DeepClassifier",
+    "regressor": "DeepRegressor",
+}
+SHALLOW = ("rbm", "bm")
+SUPERVISED = ("classifier", "regressor")
+MODEL_EXTENSIONS = (".safetensors", ".mat")
+
+
+def kind_of(model: Any) -> str:
+    """The model's name in --model. scikit-learn's RBM interface counts as an rbm."""
+    return next((kind for kind, name in ESTIMATORS.items() if type(model).__name__ == name), "rbm")
+
+
+def is_mat(path: Path) -> bool:
+    return path.name.lower().endswith(".mat")
+
+
+def load_model(path: Path, n_threads: int | None, method: str | None = None) -> Any:
+    """Load a model, and refuse it unless it has the `method` that the running command calls."""
+    model = hm.load(path)
+    if method and not hasattr(model, method):
+        command = click.get_current_context().info_name
+        raise click.ClickException(
+            f"{path} holds a model of the kind {kind_of(model)}, which `{command}` does not take. "
+            f"See 'harmonium {command} --help'."
+        )
+    return model.set_params(n_threads=n_threads) if n_threads else model
+
+
+def save_model(model: Any, path: Path) -> None:
+    # Whoever loads the file and calls `fit` should start afresh, even if this run was resumed.
+    if getattr(model, "warm_start", False):
+        model.set_params(warm_start=False)
+    if is_mat(path):
+        model.to_mat(path)
+    else:
+        model.save(path)
