@@ -27,6 +27,7 @@ INFERENCE_MODES = "gibbs", "mean_field"
 N_SPINS, N_CHAINS, N_SWEEPS = 512, 100, 1_000
 TARGET_PEARSON = 0.95
 N_FRESH_SEQUENCES = 10_240  # As many as adabmDCA has chains, so that both values of r carry the same noise.
+FRESH_SWEEPS = 300
 MOST_EPOCHS, MOST_SWEEPS = 5_000, 16_384
 
 
@@ -161,14 +162,16 @@ def growing_fits(path, seed):
         return connected_correlations(one_hot.reshape(len(letters), -1), len(alphabet), weights)
 
     wanted = correlations(letters, sequence_weights(get_backend("cpu", None), letter_codes(letters, alphabet)))
-    n_epochs = 4
+    n_epochs = 32
     while n_epochs <= MOST_EPOCHS:
         model = hm.BoltzmannMachine(0, n_epochs=n_epochs, random_state=seed)
         seconds = timed_fit(model, path)
-        reached = pearson(wanted, correlations(model.sample(N_FRESH_SEQUENCES, random_state=seed)))
+        reached = pearson(
+            wanted, correlations(model.sample(N_FRESH_SEQUENCES, n_steps=FRESH_SWEEPS, random_state=seed))
+        )
         print(f"harmonium, {n_epochs:,} epochs: r = {reached:.4f}, {seconds:.1f} s")
         yield reached, seconds
-        n_epochs = n_epochs * 3 // 2
+        n_epochs *= 2
 
 
 def adabmdca_best(path, arguments):

@@ -12,11 +12,11 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
 
+from harmonium import UnseenValueWarning
 from harmonium.backends import get_backend
 from harmonium.data.alphabets import RNA
 from harmonium.data.encoding import Encoding
 from harmonium.data.fasta import write_fasta
-from harmonium.data.states import UnseenValueWarning
 from harmonium.storage.model_file import read_document, write_document
 
 BACKEND = get_backend("cpu", 1)

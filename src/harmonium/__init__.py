@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harmonium.errors import GreyValuesWarning as GreyValuesWarning
     from harmonium.errors import ModelFileError as ModelFileError
     from harmonium.errors import UnreliableEstimateWarning as UnreliableEstimateWarning
+    from harmonium.errors import UnseenValueWarning as UnseenValueWarning
     from harmonium.estimators.boltzmann_machine import BoltzmannMachine as BoltzmannMachine
     from harmonium.estimators.loading import load as load
     from harmonium.estimators.rbm import RBM as RBM
@@ -29,6 +30,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "GreyValuesWarning": "errors",
     "UnreliableEstimateWarning": "errors",
+    "UnseenValueWarning": "errors",
 }
 __all__ = list(_HOMES)
 

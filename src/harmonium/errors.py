@@ -15,3 +15,7 @@ class GreyValuesWarning(UserWarning):
 
 class UnreliableEstimateWarning(UserWarning):
     """A score rests on an estimate of log Z that a few annealing runs dominate."""
+
+
+class UnseenValueWarning(UserWarning):
+    """A number that training never saw, in a column taken for categories, was treated as missing."""

@@ -9,14 +9,11 @@ from scipy import sparse
 from harmonium.data.columns import Cells, Words, meaning, plain_number
 from harmonium.data.schema import SPINS, Schema, listed
 from harmonium.data.table import ROUNDING, check_finite, first_place, out_of_range
+from harmonium.errors import UnseenValueWarning
 
 _MOST_DENSE_STATES = 2**22
 _FEWEST_UNITS_PER_ENTRY = 4  # From here on, CSR takes at most half the memory.
 _FLOAT32_ERROR = 1e-7
-
-
-class UnseenValueWarning(UserWarning):
-    """A column of numbers showed few values in `fit`, and now has another, which counts as missing."""
 
 
 def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]:

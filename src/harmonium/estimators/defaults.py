@@ -46,6 +46,10 @@ class Job:
     def n_parameters(self) -> int:
         return sum(parameter.size for parameter in self.machine.parameters)
 
+    @property
+    def cannot_overfit(self) -> bool:
+        return self.n_rows > 20 * self.n_parameters and not self.streaming
+
 
 def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The training settings that the user has fixed, checked."""
@@ -86,7 +90,10 @@ def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> in
 
 def choose_plan(recipe: str | None, fixed: dict[str, Any], job: Job) -> tuple[Plan, int]:
     """The plan, and the number of rows to hold out."""
-    method, is_validated = _method(recipe, fixed, job), job.machine.hidden or "validation_fraction" in fixed
+    method, is_validated = (
+        _method(recipe, fixed, job),
+        (job.machine.hidden and not job.cannot_overfit) or "validation_fraction" in fixed,
+    )
     n_held_out = (
         held_out_count(recipe, fixed, job.n_rows) if is_validated and not job.streaming and method != "exact" else 0
     )
@@ -144,9 +151,9 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
     adam_rate = min(max(0.2 / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
     if not job.streaming:
-        adam_rate = min(adam_rate * max(1, 10_000 / n_updates) ** 0.5, 0.03)
+        adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
     is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
-    is_potts = method == "pseudo_likelihood" and CATEGORICAL in visible.units.present
+
     return Plan(
         method=method,
         n_gibbs_steps=min(max(200_000 // n_updates, 2), 10) if is_free_run else 1,
@@ -156,7 +163,7 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
         optimizer="adam" if is_adam else "sgd",
         learning_rate=adam_rate if is_adam else 0.05,
         momentum=0.9 if is_adam and (method == "pseudo_likelihood" or fixed.get("l1")) else 0.0,
-        weight_decay=0.02 if is_potts else 0.0001,
+        weight_decay=_weight_decay(method, job),
         centering=True,
         rate_decays="learning_rate" not in fixed and not job.streaming,
         averages="n_epochs" not in fixed
@@ -164,4 +171,14 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
         and job.n_parameters <= LARGE_MODEL
         and not fixed.get("l1"),
         stops_early="n_epochs" not in fixed,
+    )
+
+
+def _weight_decay(method: str, job: Job) -> float:
+    """A Potts model has couplings for many pairs of rare states, which only a prior keeps from being noise."""
+    units = job.machine.layers[VISIBLE].units
+    if job.machine.hidden or method == "exact" or job.streaming or CATEGORICAL not in units.present:
+        return 1e-5 if job.cannot_overfit or method == "exact" else 1e-4
+    return min(units.widths.mean() ** 2 / (10 * job.n_effective_rows), 0.05) * (
+        4 if method == "pseudo_likelihood" else 1
     )

@@ -7,11 +7,12 @@ from harmonium.formulas.units import BINARY
 from harmonium.likelihood.posterior import MEAN_FIELD_SWEEPS, Inference, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.batches import Pass, pieces
+from harmonium.sampling.gaps import sampled_means
 from harmonium.sampling.mean_field import record_mean_field
 
 _HIDDEN_SHARE = 0.15
-_FEWEST_HIDDEN_CELLS = 20_000
-_QUICK_SWEEPS = 8
+_FEWEST_HIDDEN_CELLS = 5_000
+_QUICK_SWEEPS = 40
 
 
 def has_quick_odds(machine: Machine, rows: Rows) -> bool:
@@ -59,15 +60,14 @@ def substitution_gains(machine: DeviceMachine, base: np.ndarray, row: Rows) -> n
 
 
 def validation_scores(machine: DeviceMachine, base: np.ndarray, rows: Rows, subset: np.ndarray) -> np.ndarray:
-    """The pseudo-likelihood where that is quick; else how well mean field restores a fixed share of hidden cells."""
+    """The pseudo-likelihood where that is quick; else how well sampling restores a fixed share of hidden cells."""
     if has_quick_odds(machine.layout, rows):
         return pseudo_likelihood(machine, base, rows, subset)
     units, (states, gaps) = machine.layout.layers[VISIBLE].units, unit_states(machine, rows, subset, binarise=True)
     n_rounds = min(10, int(_FEWEST_HIDDEN_CELLS / (_HIDDEN_SHARE * gaps.size)) + 1)
     states, gaps = np.tile(states, (n_rounds, 1)), np.tile(gaps, (n_rounds, 1))
     hidden = gaps | (np.random.default_rng(0).random(gaps.shape) < _HIDDEN_SHARE)
-    inference = Inference(machine, base, (), weighs=False)
-    means = inference.by_mean_field(states * ~units.spread(hidden), hidden, _QUICK_SWEEPS)[0][VISIBLE]
+    means = sampled_means(machine, base, states * ~units.spread(hidden), units.spread(hidden), _QUICK_SWEEPS)
     chances = np.where(states > 0, means, np.where(units.by_unit == BINARY, 1 - means, 1))
     terms = np.where(units.is_real, -0.5 * (means - states) ** 2, np.log(chances.clip(1e-7, 1)))
     scores = (units.sum(terms) * (hidden & ~gaps)).sum(axis=1, dtype=np.float64) / _HIDDEN_SHARE

@@ -123,8 +123,7 @@ class Inference:
                 )
         return found
 
-    def by_mean_field(self, states: np.ndarray, gaps: np.ndarray, n_sweeps: int) -> tuple[list[np.ndarray], int]:
-        """Every layer's means, and the number of rows that have not settled."""
+    def _by_mean_field(self, states: np.ndarray, gaps: np.ndarray) -> Posterior:
         backend, moving = self.machine.backend, [*self.layout.hidden]
         batch = Pass(self.machine, backend.rows(states))
         if gaps.any():
@@ -133,14 +132,11 @@ class Inference:
             batch.start_from(VISIBLE, backend.parameter(self._visible_base), draw=False)
             moving.append(VISIBLE)
         motion = backend.tally(batch.n_slots, max(self.machine.sizes))
-        for changes in record_mean_field(batch, moving, n_sweeps):
+        for changes in record_mean_field(batch, moving, MEAN_FIELD_SWEEPS):
             batch.program.add_linear_terms(motion, changes, changes)
         means = [batch.output(layer) for layer in batch.current]
         batch.run()
-        return means, int(np.count_nonzero(motion.numpy() > (100 * TOLERANCE) ** 2))
-
-    def _by_mean_field(self, states: np.ndarray, gaps: np.ndarray) -> Posterior:
-        means, n_unsettled = self.by_mean_field(states, gaps, MEAN_FIELD_SWEEPS)
+        n_unsettled = int(np.count_nonzero(motion.numpy() > (100 * TOLERANCE) ** 2))
         bounds = _mean_field_bound(self.layout, means, gaps) if self.weighs else np.zeros(len(states))
         return Posterior(bounds, {k: means[k] for k in self.layers}, True, n_unsettled)
 

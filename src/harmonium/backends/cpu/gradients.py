@@ -92,9 +92,9 @@ class GradientRecorder(Recorder):
     def add_column_sums(self, sums: Tiled, states: States) -> None:
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 
-    def copy(self, out: States, states: States) -> None:
+    def copy(self, out: States, states: States, *, adds: bool = False) -> None:
         """`out` holds real states."""
-        self._by_blocks(updates.copy_states, states, 6, out, states)
+        self._by_blocks(updates.copy_states, states, 6, out, states, adds)
 
     def _as_reals(self, states: States) -> States:
         if states.kind != BINARY:

@@ -225,6 +225,7 @@ def blend(step: int, block: int, average: Floats3, values: Floats3, shares: Floa
 
 
 @Kernel
-def copy_states(step: int, block: int, out: States, states: States) -> None:
+def copy_states(step: int, block: int, out: States, states: States, adds: bool) -> None:
     for row in range(rows_at(states.sizes, step)):
-        store(lanes_of(states, block, row), out.values, block, row)
+        before = load(out.values, block, row) if adds else splat(0.0)
+        store(before + lanes_of(states, block, row), out.values, block, row)
