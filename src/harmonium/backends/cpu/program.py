@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from harmonium.backends.cpu.backpropagation import ErrorRecorder
 from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_STATES, NO_TILES, States, Tiled, n_groups
 from harmonium.backends.cpu.gradients import GradientRecorder
 from harmonium.backends.cpu.graphs import DRAW, FIELD, MEAN, METROPOLIS, Inner, Turned
@@ -17,7 +18,7 @@ from harmonium.backends.cpu.tempering import Path, by_step_and_row
 from harmonium.formulas import units
 
 
-class Program(GradientRecorder):
+class Program(GradientRecorder, ErrorRecorder):
     def read(self, out: States, rows: Rows, batches: np.ndarray, *, redraw: bool = False) -> None:
         """Load the rows that the schedule `batches` names.
 

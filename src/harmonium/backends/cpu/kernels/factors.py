@@ -126,8 +126,9 @@ def prepare(left: Factor, step: int, first: int, last: int, depth: int) -> bool:
         n_entries += n_flips if follows else n_on
 
     # Rough costs in processor cycles. Up to 128 rows of the right factor stay in the nearest cache.
+    # Real entries must also be gathered, and each multiply-add waits for the one before.
     n_lines = last - first
-    cost_of_lists = n_entries * (2.5 if depth <= 128 else 4.2) + 20 * n_lines
+    cost_of_lists = n_entries * (6.5 if left.kind == SPARSE else 2.5 if depth <= 128 else 4.2) + 20 * n_lines
     by_lists = cost_of_lists < depth * (0.8 * n_lines + 18 if left.kind == BINARY else 2.1 * n_lines)
     left.prepared[left.thread, first >> 2] = 2 * (step + 1) + by_lists
     if by_lists:

@@ -67,14 +67,13 @@ def _add_by_table(out: Floats2, bits: Words2, first: int, last: int, right: Floa
 def _add_densely(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int) -> None:
     along, across = (WIDTH, 1) if left.transposed else (1, WIDTH)
     # A left factor's entries are evenly spaced only within a block, and 64 rows of `right` fit the nearest cache.
-    span = 2 * WIDTH if left.transposed else WIDTH
-    for start in range(0, depth, span):
+    for start in range(0, depth, WIDTH):
         for k in range(0, last - first, 4):
             for lane in range(0, WIDTH, STRIP):
                 a, b = load_strip(out, k, lane), load_strip(out, k + 1, lane)
                 c, d = load_strip(out, k + 2, lane), load_strip(out, k + 3, lane)
                 at = offset_of(left, first + k, start)
-                for i in range(start, min(start + span, depth)):
+                for i in range(start, min(start + WIDTH, depth)):
                     row = load_strip(right, i, lane)
                     a += row * left.values[np.uintp(at)]
                     b += row * left.values[np.uintp(at + across)]

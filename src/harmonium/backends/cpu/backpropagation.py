@@ -1,0 +1,37 @@
+"""The primitives of directed networks. Their kernels are imported late, as undirected models never need them."""
+
+from harmonium.backends.cpu.buffers import DENSE, NO_TILES, States, Tiled, n_groups
+from harmonium.backends.cpu.kernels.updates import Ascent
+from harmonium.backends.cpu.lanes import WIDTH
+from harmonium.backends.cpu.recorder import Recorder
+
+
+class ErrorRecorder(Recorder):
+    def drop(self, states: States, share: float) -> None:
+        """Set this share of real states to zero at random, and scale up the rest."""
+        from harmonium.backends.cpu.kernels.errors import drop
+
+        self._by_tiles(drop, states, 60, 1.0 - share, self._next_key())
+
+    def subtract_from(self, targets: States, means: States) -> None:
+        """means = targets − means."""
+        from harmonium.backends.cpu.kernels.errors import subtract_from
+
+        self._by_tiles(subtract_from, means, 8, targets)
+
+    def multiply_by_slopes(self, errors: States, outputs: States, dropped_share: float) -> None:
+        """From errors at the `outputs` of logistic units to errors at their fields."""
+        from harmonium.backends.cpu.kernels.errors import multiply_by_slopes
+
+        self._by_tiles(multiply_by_slopes, errors, 10, outputs, 1.0 - dropped_share)
+
+    def follow_errors(
+        self, weights: Ascent, bias: Ascent, inputs: States, errors: States, transposed: Tiled | None = None
+    ) -> None:
+        """Move the weights along the rows' mean of inputs ⊗ errors, and the bias along that of the errors."""
+        from harmonium.backends.cpu.kernels.errors import follow_errors
+
+        n_blocks, copy = len(weights.values), transposed.tiles if transposed else NO_TILES
+        cycles = inputs.n_units * n_blocks * (60 + inputs.n_rows * (2 if inputs.kind == DENSE else 1))
+        arguments = weights, bias, copy, self._factor(inputs, transposed=True), inputs.n_units, errors
+        self.call(follow_errors, n_blocks * n_groups(inputs.n_units, WIDTH), cycles, *arguments)
