@@ -1,0 +1,93 @@
+"""What a deep belief network says of a row: a bound on its probability, and its label."""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from harmonium.backends import Backend, Rows
+from harmonium.formulas.units import BINARY, Units
+from harmonium.likelihood.enumeration import all_states
+from harmonium.likelihood.posterior import Inference, unit_states
+from harmonium.model.belief_network import LABELS, BeliefNetwork
+from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Layer
+from harmonium.model.network import DeviceNetwork
+from harmonium.sampling.batches import Pass, pieces
+from harmonium.sampling.forward import forward_means
+
+_MOST_LISTED_UNITS = 10
+_UNITS_DRAWN_PER_ROW = 2**14
+_FEWEST_DRAWS = 8
+
+
+def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, filled: Rows) -> np.ndarray:
+    """log p(v) + log Z ≥ the mean of log p(v | h) − F(h) − log q(h | v) under q (Salakhutdinov & Murray 2008).
+
+    Here h is every hidden layer below the top one, q the recognition network, and F and Z the top RBM's.
+    The mean is exact for a few units; otherwise each row's content seeds its own draws. Gaps in `rows` are
+    summed out, and q reads `filled`, which has none.
+    """
+    up, down = DeviceNetwork(backend, belief.recognition), DeviceNetwork(backend, belief.generative)
+    top = Inference(DeviceMachine(backend, belief.top), np.zeros(up.sizes[-1]), (), weighs=True)
+    ends = np.cumsum([0, *up.sizes[1:]])
+    listed = all_states(Units.of(BINARY, ends[-1])) if ends[-1] <= _MOST_LISTED_UNITS else None
+    n_draws = max(_FEWEST_DRAWS, _UNITS_DRAWN_PER_ROW // sum(up.sizes)) if listed is None else len(listed)
+
+    bounds = []
+    for piece in pieces(np.arange(rows.n_rows), n_draws * sum(up.sizes)):
+        states, gaps = unit_states(up, rows, piece, binarise=True)
+        if rows.gaps is not None:
+            states = np.where(up.layout.layers[VISIBLE].units.spread(gaps), unit_states(up, filled, piece)[0], states)
+        below, known = np.repeat(states, n_draws, axis=0), np.repeat(~gaps, n_draws, axis=0)
+        if listed is None:
+            generators = map(np.random.default_rng, rows.fingerprints[piece].view(np.uint64).tolist())
+            chances = np.vstack([generator.random((n_draws, ends[-1]), np.float32) for generator in generators])
+        else:
+            chances = np.tile(np.where(listed, -1, 2), (len(piece), 1))
+
+        log_p, log_q = np.zeros((2, len(below)))
+        for k in up.layout.hidden:
+            fields = _fields(up, k, below)
+            above = (chances[:, ends[k - 1] : ends[k]] < expit(fields)).astype(np.float32)
+            log_q += _log_probabilities(up.layout.layers[k], fields, above).sum(axis=1, dtype=np.float64)
+            mirrored = len(down.sizes) - k
+            terms = _log_probabilities(down.layout.layers[mirrored], _fields(down, mirrored, above), below)
+            log_p += terms.sum(axis=1, dtype=np.float64, where=known if k == HIDDEN else True)
+            below = above
+        log_p += top.of_rows(backend.rows(below)).log_weights
+        shares = 1 / n_draws if listed is None else np.exp(log_q)
+        bounds.append((shares * (log_p - log_q)).reshape(-1, n_draws).sum(axis=1))
+    return np.concatenate(bounds)
+
+
+def label_probabilities(
+    backend: Backend, belief: BeliefNetwork, rows: Rows, subset: np.ndarray | None = None
+) -> np.ndarray:
+    """From the top RBM's free energy under each label, after a deterministic pass upwards."""
+    top, labels = DeviceMachine(backend, belief.top), belief.top.layers[LABELS]
+    batch = Pass(top, backend.rows(forward_means(backend, belief.recognition, rows, subset)))
+    program, shared, fields = batch.program, batch.values[HIDDEN], batch.real_states(HIDDEN)
+    program.field(shared, top.biases[HIDDEN], [(batch.current[VISIBLE], top.upward[0])])
+    tallies = [backend.tally(batch.n_slots, top.sizes[HIDDEN]) for _ in range(labels.size)]
+    always_on = backend.binary_states(shared.n_rows, 1)
+    always_on.assign(np.ones((shared.n_rows, 1)))
+    for tally, weights in zip(tallies, belief.top.couplings[1].weights.T, strict=True):
+        program.copy(fields, shared)
+        program.field(fields, None, [(always_on, backend.parameter(weights[None]))])
+        program.add_log_normalisers(tally, fields)
+    batch.run()
+    log_weights = np.stack([tally.numpy()[: batch.n_rows] for tally in tallies], axis=1) + labels.bias
+    return np.asarray(softmax(log_weights, axis=1))
+
+
+def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> np.ndarray:
+    batch = Pass(network, network.backend.rows(inputs), layer - 1)
+    return batch.collect(batch.compute_field(layer))
+
+
+def _log_probabilities(layer: Layer, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Of each site's state, given the fields."""
+    if not layer.units.is_discrete:
+        fields, states = fields.astype(np.float64), states.astype(np.float64)
+        own = states * (fields - 0.5 * layer.precision * layer.units.is_real * states)
+    else:
+        own = states * fields
+    return np.asarray(layer.units.sum(own) - layer.units.log_normaliser(fields, layer.precision))
