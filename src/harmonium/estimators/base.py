@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium.backends import Backend, Rows, get_backend
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.estimators.checks import check_count
+from harmonium.formulas.units import FAMILIES, Units
 from harmonium.storage.model_file import write_document
 
 # These belong to one machine or one run. A path, above all, must not come out of a stranger's file.
@@ -89,6 +90,10 @@ class Model(BaseEstimator):
         encoding, table = Encoding.learn(self._backend(), X, self.visible, getattr(self, "absent", "zero"))
         self._set_encoding(encoding)
         return table
+
+    def _visible_units(self) -> Units:
+        families = self.encoding_.families
+        return Units(sum(k * (families == name) for k, name in enumerate(FAMILIES)), self.encoding_.widths)
 
     def _rows(self, table: Encoded) -> Rows:
         """The table's states, together with its gaps."""

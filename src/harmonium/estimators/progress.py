@@ -24,7 +24,11 @@ class ProgressBar:
         self._bar = None
         if is_watched if verbose == "auto" else verbose:
             self._bar = _Bar(
-                total=trainer.n_steps, initial=trainer.run.n_steps, unit=" updates", delay=verbose == "auto"
+                desc=trainer.title,
+                total=trainer.n_steps,
+                initial=trainer.run.n_steps,
+                unit=" updates",
+                delay=verbose == "auto",
             )
 
     def refresh(self) -> None:

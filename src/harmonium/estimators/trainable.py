@@ -1,7 +1,5 @@
 """`fit` and `partial_fit` for undirected models: from the user's settings and rows to the trainer, and back."""
 
-import os
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -12,11 +10,10 @@ from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
-from harmonium.estimators.checkpoint import Checkpoint, digest_of
+from harmonium.estimators.checkpoint import Checkpoint
 from harmonium.estimators.checks import check_number, check_row_weights, check_seed, is_auto
 from harmonium.estimators.generative import GenerativeModel
-from harmonium.estimators.interrupts import deferred_interrupt
-from harmonium.estimators.progress import ProgressBar
+from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
 from harmonium.learning.plan import Plan
@@ -30,14 +27,9 @@ from harmonium.sampling.base_rates import column_means
 _ROWS_FOR_BASE_RATES = 5_000
 
 
-class TrainableModel(GenerativeModel):
+class TrainableModel(GenerativeModel, ResumableModel):
     recipe: str | None = None
     sequence_identity: float | str | None = "auto"
-    warm_start: bool
-    checkpoint: str | os.PathLike[str] | None
-    verbose: Any
-    history_: list[dict[str, float]]
-    _training: TrainingState | None
 
     def _check_structure(self, is_continued: bool) -> None:
         """Check the settings that shape the model, also against its parameters if training goes on."""
@@ -69,15 +61,8 @@ class TrainableModel(GenerativeModel):
         return self._fit_or_roll_back(X, sample_weight, streaming=True)
 
     def _fit_or_roll_back(self, X: Any, sample_weight: Any, streaming: bool) -> Self:
-        before = dict(vars(self))
-        try:
+        with self._rolled_back_on_error():
             self._fit(X, sample_weight, streaming)
-        except BaseException as error:
-            has_learned = getattr(self, "_training", None) not in (None, before.get("_training"))
-            if not (isinstance(error, KeyboardInterrupt) and has_learned):
-                self.__dict__.clear()
-                self.__dict__.update(before)
-            raise
         return self
 
     def _fit(self, X: Any, sample_weight: Any, streaming: bool) -> None:
@@ -154,22 +139,8 @@ class TrainableModel(GenerativeModel):
         smoothed = (rates * len(subset) + units.mean(np.zeros(len(rates)))) / (len(subset) + 1)
         return self._to_train(self._first_machine(smoothed, np.random.default_rng(state.seed))), state
 
-    def _digest_of_start(self, is_continued: bool) -> str:
-        # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
-        if self.checkpoint is not None and not (is_continued and hasattr(self, "_unfinished_start")):
-            self._unfinished_start: str = digest_of(self._machine().parameters if is_continued else [])
-        return getattr(self, "_unfinished_start", "")
-
-    def _identity(self, rows: Rows, pool: Pool, settings: Any, start: str) -> dict[str, str]:
-        data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
-        encoding = self.encoding_
-        columns = encoding.pixel_scale, encoding.labels, encoding.column_units, [x.tolist() for x in encoding.lists]
-        scales = encoding.scale.astype(np.float32), encoding.shift.astype(np.float32)
-        return {
-            "data": digest_of([*data, *scales, np.array(repr(columns))]),
-            "settings": repr(settings),
-            "starting parameters": start,
-        }
+    def _parameters(self) -> list[np.ndarray]:
+        return self._machine().parameters
 
     def _train(self, trainer: Trainer, checkpoint: Checkpoint | None) -> None:
         earlier = self.history_
@@ -178,22 +149,10 @@ class TrainableModel(GenerativeModel):
             machine, self._training = trainer.snapshot()
             self._set_machine(self._finished(machine) if trainer.run.is_finished else machine)
             self.history_ = earlier + trainer.run.records
-
-        def describe() -> dict[str, Any]:
-            adopt()
-            return self._document()
-
-        with closing(ProgressBar(trainer, self.verbose)) as bar, deferred_interrupt() as interrupt:
-            is_over = trainer.run.is_finished
-            while not is_over:
-                trainer.advance()
-                bar.refresh()
-                is_over = trainer.run.is_finished or interrupt.is_set()
-                if checkpoint:
-                    checkpoint.write_if_due(describe, vars(trainer.run), now=is_over)
-            adopt()
             if trainer.run.is_finished:
                 self.__dict__.pop("_unfinished_start", None)
+
+        self._drive(trainer, checkpoint, adopt, self._document)
 
     def _document(self) -> dict[str, Any]:
         training = {"history": self.history_, "training": self._training and vars(self._training)}

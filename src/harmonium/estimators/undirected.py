@@ -46,10 +46,6 @@ class UndirectedModel(Model):
         hidden = SPIN_AS_BINARY if self.hidden_units_ == "spin" else Change()
         return [Change(self.encoding_.scale, self.encoding_.shift), *[hidden] * len(machine.hidden)]
 
-    def _visible_units(self) -> Units:
-        families = self.encoding_.families
-        return Units(sum(k * (families == name) for k, name in enumerate(FAMILIES)), self.encoding_.widths)
-
     def _visible_layer(self, bias: Any, variance: Any) -> Layer:
         units, shape = self._visible_units(), (self.encoding_.n_units,)
         layer = Layer(units, check_parameter("visible_bias_", bias, shape))

@@ -23,7 +23,7 @@ class Backpropagation(RecordedStep):
     Whatever the output units' family, the gradient at their fields is the target minus the mean.
     """
 
-    score_name = NEGATIVE_SQUARED_ERROR
+    title, score_name = "Backpropagation", NEGATIVE_SQUARED_ERROR
 
     def __init__(
         self,

@@ -30,6 +30,7 @@ class RecordedStep:
     """
 
     score_name: str  # Under which the mean of `scores` enters the history.
+    title = ""  # For the progress bar.
     error_period = 1
 
     def __init__(
@@ -42,21 +43,30 @@ class RecordedStep:
         plan: Plan,
         state: TrainingState,
     ) -> None:
-        self.backend, self.model, self.parameters, self.plan = backend, model, parameters, plan
+        self.backend, self.model, self.plan = backend, model, plan
         self.program = backend.program([state.seed, _UPDATES])
         self.window = max(1, min(_MOST_SCHEDULED_ROWS // epochs.batch_size, epochs.n_steps * plan.n_epochs))
         self.batches = np.zeros((self.window, epochs.batch_size), np.int64)
         self.sizes = np.zeros(self.window, np.int64)
         self.errors = backend.tally(self.window, n_outputs)
         self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
+        self._moments: dict[Tiled, dict[str, Tiled]] = {}
+        self.include(parameters, state)
 
-        saved = [{name: x.shape for name, x in moments.items()} for moments in state.moments]
-        if saved == [dict.fromkeys(plan.moment_names, p.shape) for p in parameters]:
-            moments = [{name: backend.parameter(x) for name, x in sums.items()} for sums in state.moments]
+    @property
+    def parameters(self) -> list[Tiled]:
+        return list(self._moments)
+
+    def include(self, parameters: list[Tiled], state: TrainingState) -> None:
+        """Add parameters to train. The optimiser's sums go on from `state` if they fit, and else from zero."""
+        names, saved = self.plan.moment_names, state.moments[len(self._moments) :][: len(parameters)]
+        shapes = [{name: x.shape for name, x in sums.items()} for sums in saved]
+        if shapes == [dict.fromkeys(names, p.shape) for p in parameters]:
+            moments = [{name: self.backend.parameter(x) for name, x in sums.items()} for sums in saved]
         else:
-            moments = [{name: backend.zeros(p.shape) for name in sorted(plan.moment_names)} for p in parameters]
+            moments = [{name: self.backend.zeros(p.shape) for name in sorted(names)} for p in parameters]
             state.moments_since = state.n_updates
-        self._moments = dict(zip(parameters, moments, strict=True))
+        self._moments.update(zip(parameters, moments, strict=True))
 
     def scores(self, model: Any, subset: np.ndarray) -> np.ndarray:
         """How well `model` does on each of these rows. Higher is better."""

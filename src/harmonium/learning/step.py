@@ -111,7 +111,7 @@ class Step(RecordedStep):
 
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         """Gaps are drawn at the base rates, and left free."""
-        like, is_binary = into.draws[VISIBLE], self.machine.inner[VISIBLE].units.is_discrete
+        like, is_binary = into.draws[VISIBLE], into.machine.inner[VISIBLE].units.is_discrete
         keeps_grey = redraw and self.rows.is_grey and not self.plan.samples_visible and self.rows.gaps is None
         known = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
         if keeps_grey or not is_binary:

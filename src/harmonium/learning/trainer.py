@@ -38,6 +38,10 @@ class Trainer:
             step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
 
+    @property
+    def title(self) -> str:
+        return self._step.title
+
     def advance(self) -> None:
         """Train for about a tenth of a second."""
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps

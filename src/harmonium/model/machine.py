@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -91,7 +91,7 @@ class Machine:
             *(layer.log_precision for layer in self.layers if layer.log_precision is not None),
         ]
 
-    def with_parameters(self, parameters: Sequence[np.ndarray]) -> "Machine":
+    def with_parameters(self, parameters: Sequence[np.ndarray]) -> Self:
         given = iter(parameters)
         layers = [replace(layer, bias=next(given)) for layer in self.layers]
         couplings = tuple(replace(coupling, weights=next(given)) for coupling in self.couplings)

@@ -25,6 +25,7 @@ class Pass(Population):
         *,
         binarise: bool = False,
         subset: np.ndarray | None = None,
+        seed: int | list[int] = 0,
     ) -> None:
         order = np.arange(rows.n_rows) if subset is None else subset
         self.n_rows, per_step = (
@@ -32,7 +33,7 @@ class Pass(Population):
             min(len(order), _ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes))),
         )
         sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
-        super().__init__(machine.backend.program(), machine, per_step, sizes)
+        super().__init__(machine.backend.program(seed), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step
         self._sizes, self._batches = sizes, np.resize(order.astype(np.int64), (len(sizes), per_step))
         self.read(layer, rows, binarise=binarise)

@@ -49,7 +49,14 @@ def multiply_by_slopes(step: int, task: int, errors: States, chunk: int, outputs
 
 @Kernel
 def follow_errors(
-    step: int, task: int, weights: Ascent, bias: Ascent, transposed: Floats3, inputs: Factor, n_inputs: int, errors: States
+    step: int,
+    task: int,
+    weights: Ascent,
+    bias: Ascent,
+    transposed: Floats3,
+    inputs: Factor,
+    n_inputs: int,
+    errors: States,
 ) -> None:
     """Gradient, decay, optimiser and transposed copy, if that is not empty, for one square of 64 × 64 weights."""
     n_bands = (n_inputs + WIDTH - 1) // WIDTH

@@ -1,0 +1,77 @@
+"""What every `fit` shares: rolling back, telling one call from another, and driving the trainer."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from harmonium.backends import Rows
+from harmonium.estimators.base import Model
+from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
+from harmonium.estimators.interrupts import deferred_interrupt
+from harmonium.estimators.progress import ProgressBar
+from harmonium.learning.epochs import Pool
+from harmonium.learning.state import TrainingState
+from harmonium.learning.trainer import Trainer
+
+
+class ResumableModel(Model):
+    warm_start: bool
+    checkpoint: str | os.PathLike[str] | Stage | None
+    verbose: Any
+    history_: list[dict[str, float]]
+    _training: TrainingState | None
+
+    def _parameters(self) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    @contextmanager
+    def _rolled_back_on_error(self) -> Iterator[None]:
+        """Ctrl-C keeps what has been learned, if anything has."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException as error:
+            has_learned = getattr(self, "_training", None) not in (None, before.get("_training"))
+            if not (isinstance(error, KeyboardInterrupt) and has_learned):
+                self.__dict__.clear()
+                self.__dict__.update(before)
+            raise
+
+    def _digest_of_start(self, is_continued: bool) -> str:
+        # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
+        if self.checkpoint is not None and not (is_continued and hasattr(self, "_unfinished_start")):
+            self._unfinished_start: str = digest_of(self._parameters() if is_continued else [])
+        return getattr(self, "_unfinished_start", "")
+
+    def _identity(self, rows: Rows, pool: Pool, settings: Any, start: str) -> dict[str, str]:
+        data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
+        encoding = self.encoding_
+        columns = encoding.pixel_scale, encoding.labels, encoding.column_units, [x.tolist() for x in encoding.lists]
+        scales = encoding.scale.astype(np.float32), encoding.shift.astype(np.float32)
+        return {
+            "data": digest_of([*data, *scales, np.array(repr(columns))]),
+            "settings": repr(settings),
+            "starting parameters": start,
+        }
+
+    def _drive(
+        self, trainer: Trainer, checkpoint: Checkpoint | None, adopt: Callable[[], None], describe: Callable[[], Any]
+    ) -> None:
+        """Train to the end, or to Ctrl-C. `adopt` takes the trainer's snapshot; then `describe` gives a document."""
+
+        def up_to_date() -> Any:
+            adopt()
+            return describe()
+
+        with closing(ProgressBar(trainer, self.verbose)) as bar, deferred_interrupt() as interrupt:
+            is_over = trainer.run.is_finished
+            while not is_over:
+                trainer.advance()
+                bar.refresh()
+                is_over = trainer.run.is_finished or interrupt.is_set()
+                if checkpoint:
+                    checkpoint.write_if_due(up_to_date, vars(trainer.run), now=is_over)
+            adopt()
