@@ -13,15 +13,23 @@ if TYPE_CHECKING:
     from harmonium.errors import ModelFileError as ModelFileError
     from harmonium.errors import UnreliableEstimateWarning as UnreliableEstimateWarning
     from harmonium.errors import UnseenValueWarning as UnseenValueWarning
+    from harmonium.estimators.autoencoder import DeepAutoencoder as DeepAutoencoder
+    from harmonium.estimators.belief_network import DeepBeliefNetwork as DeepBeliefNetwork
     from harmonium.estimators.boltzmann_machine import BoltzmannMachine as BoltzmannMachine
+    from harmonium.estimators.classifier import DeepClassifier as DeepClassifier
     from harmonium.estimators.loading import load as load
     from harmonium.estimators.rbm import RBM as RBM
+    from harmonium.estimators.regressor import DeepRegressor as DeepRegressor
     from harmonium.likelihood.estimate import Estimate as Estimate
 
 # Names load on first use: scikit-learn and Numba take a second to import.
 _HOMES = {
     "RBM": "estimators.rbm",
     "BoltzmannMachine": "estimators.boltzmann_machine",
+    "DeepAutoencoder": "estimators.autoencoder",
+    "DeepBeliefNetwork": "estimators.belief_network",
+    "DeepClassifier": "estimators.classifier",
+    "DeepRegressor": "estimators.regressor",
     "load": "estimators.loading",
     "read_fasta": "data.fasta",
     "write_fasta": "data.fasta",

@@ -81,3 +81,7 @@ class Stage(NamedTuple):
 
     whole: Stages
     name: str
+
+
+def stage_of(stages: Stages | None, name: str) -> Stage | None:
+    return None if stages is None else Stage(stages, name)

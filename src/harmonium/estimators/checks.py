@@ -22,6 +22,14 @@ def check_count(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 
     return int(value)
 
 
+def check_layer_sizes(sizes: Any) -> tuple[int, ...]:
+    """A single number is one layer."""
+    listed = list(sizes) if np.iterable(sizes) and not isinstance(sizes, str) else [sizes]
+    if not listed:
+        raise ValueError("hidden_layer_sizes is empty. Give the size of at least one layer, such as (100,).")
+    return tuple(check_count("Each of hidden_layer_sizes", size) for size in listed)
+
+
 def check_number(name: str, value: Any, below: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
         raise ValueError(f"{name} must be a number in [0, {below}), not {value!r}.")

@@ -166,17 +166,14 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         log_z = self._log_partition(machine, self._rows(table), method, n_temperatures, n_runs, random_state)
         weights = self._weigh(machine, table)
         estimate = replace(log_z.subtracted_from(float(weights.log_weights.mean())), is_bound=weights.is_bound)
-        return estimate.with_note(_SAMPLED) if self._is_sampled(table) else estimate
+        return self._noted(estimate, table)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """log p of each row's known cells, in nats."""
         machine, table = self._scorable(), self._encode(X)
         self._warn_if_grey(table)
         log_z = self._log_partition(machine, self._rows(table), "auto", None, None, None)
-        if not log_z.reliable:
-            message = f"log Z is unreliable: {log_z}. Use log_likelihood, which takes these settings."
-            warnings.warn(message, UnreliableEstimateWarning, stacklevel=2)
-        return self._weigh(machine, table).log_weights - log_z.value
+        return self._weigh(machine, table).log_weights - value_or_warning(log_z)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
@@ -229,6 +226,9 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     def _is_sampled(self, table: Encoded) -> bool:
         return table.rows.is_grey and not len(self.encoding_.gaussians)
 
+    def _noted(self, estimate: Estimate, table: Encoded) -> Estimate:
+        return estimate.with_note(_SAMPLED) if self._is_sampled(table) else estimate
+
     def _warn_if_grey(self, table: Encoded) -> None:
         if self._is_sampled(table):
             message = f"Only binary rows have a likelihood under binary units, so {_SAMPLED}, with a fixed seed."
@@ -258,3 +258,10 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate
+
+
+def value_or_warning(log_z: Estimate) -> float:
+    if not log_z.reliable:
+        message = f"log Z is unreliable: {log_z}. Use log_likelihood, which takes these settings."
+        warnings.warn(message, UnreliableEstimateWarning, stacklevel=3)
+    return log_z.value

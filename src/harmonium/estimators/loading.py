@@ -4,12 +4,26 @@ import os
 from typing import Any
 
 from harmonium.errors import ModelFileError
+from harmonium.estimators.autoencoder import DeepAutoencoder
+from harmonium.estimators.belief_network import DeepBeliefNetwork
 from harmonium.estimators.boltzmann_machine import BoltzmannMachine
+from harmonium.estimators.classifier import DeepClassifier
 from harmonium.estimators.rbm import RBM
+from harmonium.estimators.regressor import DeepRegressor
 from harmonium.storage.model_file import damaged, read_document
 
 # A file can name only these, so loading never runs other code.
-_MODELS: dict[str, Any] = {"RBM": RBM, "BoltzmannMachine": BoltzmannMachine}
+_MODELS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        RBM,
+        BoltzmannMachine,
+        DeepAutoencoder,
+        DeepBeliefNetwork,
+        DeepClassifier,
+        DeepRegressor,
+    )
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -17,6 +31,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     if os.fspath(path).lower().endswith(".mat"):
         return RBM.from_mat(path)
     document = read_document(path)
+    if document.get("is_pretraining"):
+        raise ModelFileError(f"{path} is a checkpoint from before fine-tuning. Repeat the original call to go on.")
     try:
         kind = _MODELS.get(document["model"])
         if kind is None or not set(document["settings"]) <= set(kind().get_params()):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from harmonium.backends import Backend, Rows
+from harmonium.formulas.units import Units
 from harmonium.learning.epochs import Epochs
 from harmonium.learning.plan import Plan
 from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import TrainingState
-from harmonium.model.machine import Layer
 from harmonium.model.network import DeviceNetwork, Network
 from harmonium.sampling.forward import forward_means
 from harmonium.sampling.population import Population
@@ -28,10 +28,10 @@ class Backpropagation(RecordedStep):
     def __init__(
         self,
         backend: Backend,
-        network: Network,
         inputs: Rows,
         targets: Rows,
         dropout: Sequence[float],
+        network: Network,
         epochs: Epochs,
         plan: Plan,
         state: TrainingState,
@@ -66,12 +66,12 @@ class Backpropagation(RecordedStep):
 
     def scores(self, model: Network, subset: np.ndarray) -> np.ndarray:
         means = forward_means(self.backend, model, self._inputs, subset)
-        return negative_squared_error(self.backend, model.layers[-1], means, self._targets, subset)
+        return negative_squared_error(self.backend, model.layers[-1].units, means, self._targets, subset)
 
 
 def negative_squared_error(
-    backend: Backend, output: Layer, means: np.ndarray, targets: Rows, subset: np.ndarray
+    backend: Backend, output: Units, means: np.ndarray, targets: Rows, subset: np.ndarray
 ) -> np.ndarray:
     """Also for labels, whose log-loss turns for the worse long before their accuracy does."""
-    wanted = forward_means(backend, Network((output,), ()), targets, subset)
+    wanted = forward_means(backend, Network.of_inputs(output), targets, subset)
     return -np.square(means - wanted).sum(axis=1, dtype=np.float64)

@@ -28,10 +28,10 @@ class UpDown(Step):
     def __init__(
         self,
         backend: Backend,
-        belief: BeliefNetwork,
         rows: Rows,
         labels: Rows | None,
         dreams: bool,
+        belief: BeliefNetwork,
         epochs: Epochs,
         plan: Plan,
         state: TrainingState,
@@ -50,9 +50,9 @@ class UpDown(Step):
     def scores(self, model: BeliefNetwork, subset: np.ndarray) -> np.ndarray:  # type: ignore[override]
         if self._labels:
             chances = label_probabilities(self.backend, model, self.rows, subset)
-            return negative_squared_error(self.backend, model.top.layers[LABELS], chances, self._labels, subset)
+            return negative_squared_error(self.backend, model.top.layers[LABELS].units, chances, self._labels, subset)
         echo = forward_means(self.backend, model.encoder.followed_by(model.decoder), self.rows, subset)
-        return negative_squared_error(self.backend, model.generative.layers[-1], echo, self.rows, subset)
+        return negative_squared_error(self.backend, model.generative.layers[-1].units, echo, self.rows, subset)
 
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         like = into.draws[VISIBLE]

@@ -18,11 +18,7 @@ class BeliefNetwork:
     top: Machine  # An RBM. A third layer, if there is one, holds the label.
     recognition: Network  # From the data up to the top RBM's visible layer.
     generative: Network  # And down again.
-
-    @classmethod
-    def of_stack(cls, stack: Sequence[Machine]) -> Self:
-        depth = len(stack) - 1
-        return cls(stack[-1], Network.upward(stack).part(0, depth), Network.downward(stack).part(1, depth + 1))
+    top_rates: np.ndarray  # The means of the top RBM's visible units on the data, where its chains start.
 
     @property
     def has_labels(self) -> bool:
@@ -33,8 +29,13 @@ class BeliefNetwork:
         return self.top.parameters + self.recognition.parameters + self.generative.parameters
 
     def with_parameters(self, parameters: Sequence[np.ndarray]) -> Self:
-        given, parts = iter(parameters), (self.top, self.recognition, self.generative)
-        return type(self)(*(part.with_parameters([next(given) for _ in part.parameters]) for part in parts))  # type: ignore[arg-type]
+        given = iter(parameters)
+        return type(self)(
+            self.top.with_parameters([next(given) for _ in self.top.parameters]),
+            self.recognition.with_parameters([next(given) for _ in self.recognition.parameters]),
+            self.generative.with_parameters([*given]),
+            self.top_rates,
+        )
 
     def with_labels(self, shares: np.ndarray) -> Self:
         """Label units that follow these shares, and nothing else as yet."""

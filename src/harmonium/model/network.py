@@ -17,9 +17,18 @@ def chain(weights: Sequence[np.ndarray]) -> tuple[Coupling, ...]:
     return tuple(Coupling(k, k + 1, matrix) for k, matrix in enumerate(weights))
 
 
+def side_by_side(left: Units, right: Units) -> Units:
+    return Units(np.concatenate([left.families, right.families]), np.concatenate([left.widths, right.widths]))
+
+
 @dataclass(frozen=True)
 class Network(Machine):
     """Each layer's field comes from the layer before it alone. The first is the input, and its bias is not used."""
+
+    @classmethod
+    def of_inputs(cls, units: Units) -> Self:
+        """No more than an input layer."""
+        return cls((Layer(units, np.zeros(units.starts[-1])),), ())
 
     @classmethod
     def upward(cls, stack: Sequence[Machine]) -> Self:
@@ -35,7 +44,7 @@ class Network(Machine):
     @classmethod
     def random(cls, units: Sequence[Units], generator: np.random.Generator) -> Self:
         """Weights that keep the size of signals through logistic units (Glorot & Bengio 2010), around inputs of ½."""
-        layers, weights = [Layer(units[0], np.zeros(units[0].starts[-1]))], []
+        layers, weights = [*cls.of_inputs(units[0]).layers], []
         for below, above in itertools.pairwise(units):
             shape = below.starts[-1], above.starts[-1]
             gain = 4 if above.is_binary else 1
@@ -46,6 +55,10 @@ class Network(Machine):
     @property
     def weights(self) -> list[np.ndarray]:
         return [coupling.weights for coupling in self.couplings]
+
+    @property
+    def biases(self) -> list[np.ndarray]:
+        return [layer.bias for layer in self.layers[1:]]
 
     @property
     def last(self) -> int:
@@ -71,10 +84,7 @@ class Network(Machine):
     def with_feedback_input(self) -> Self:
         """Take the second hidden layer's means as further inputs, which reach the first as they do in a DBM."""
         inputs, second = self.layers[VISIBLE], self.layers[HIDDEN + 1]
-        units = Units(
-            np.concatenate([inputs.units.families, second.units.families]),
-            np.concatenate([inputs.units.widths, second.units.widths]),
-        )
+        units = side_by_side(inputs.units, second.units)
         first_weights = np.vstack([self.weights[0], self.weights[1].T])
         layers = Layer(units, np.zeros(len(first_weights))), *self.layers[HIDDEN:]
         return type(self)(layers, chain([first_weights, *self.weights[1:]]))

@@ -1,0 +1,92 @@
+"""What a classifier or regressor is asked to predict. Rows may lack it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import check_classification_targets
+
+from harmonium.data.schema import listed
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that are known, and the rows that they belong to. None and NaN are no labels."""
+    labels = _as_array(y, n_rows)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array with one label per row, but has the shape {labels.shape}.")
+    is_known = _check_some(~pd.isna(labels))
+    labels = labels[is_known]
+    if labels.dtype == object:
+        n_words = sum(isinstance(label, str) for label in labels)
+        if 0 < n_words < len(labels):
+            raise ValueError("y mixes text with other labels. Make them all text, or all numbers.")
+        labels = labels if n_words else np.array(labels.tolist())
+    if labels.dtype.kind == "f":
+        _check_finite(labels)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About many classes among few labels, which is no mistake here.
+        check_classification_targets(labels)
+    return labels, is_known
+
+
+def one_hot(labels: np.ndarray, is_known: np.ndarray, classes: np.ndarray) -> sparse.csr_array:
+    """A row without a label is empty."""
+    codes = pd.Index(classes).get_indexer(labels)
+    if codes.min() < 0:
+        new = listed(np.unique(labels[codes < 0]).tolist())
+        raise ValueError(f"y holds the new classes {new}. Fit afresh, with warm_start=False.")
+    entries = np.ones(len(codes), np.float32), (np.flatnonzero(is_known), codes)
+    return sparse.csr_array(entries, shape=(len(is_known), len(classes)))
+
+
+def read_values(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The float64 values of the rows that have them all, and those rows."""
+    cells = _as_array(y, n_rows)
+    if cells.ndim > 2 or cells.size == 0:
+        raise ValueError(f"y must have a number, or a row of numbers, for each row, but has the shape {cells.shape}.")
+    is_known = _check_some(~pd.isna(cells).reshape(n_rows, -1).any(axis=1))
+    try:
+        values = cells[is_known].astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers ({error}). To predict labels, use a classifier.") from error
+    _check_finite(values)
+    return values, is_known
+
+
+def _as_array(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("y must not be a sparse matrix. Give one label or value per row.")
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data.astype(object))
+    cells = np.asarray(y)
+    if cells.dtype.kind == "U" and not hasattr(y, "dtype"):  # NumPy would spell out a NaN among words.
+        cells = np.array(y, object)
+    if cells.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y holds complex numbers.")
+    if cells.shape[:1] != (n_rows,):
+        count = f"{len(cells):,} entries" if cells.ndim else "a single value"
+        raise ValueError(
+            f"X has {n_rows:,} rows, but y has {count}: inconsistent numbers of samples. "
+            "Give each row a label, or None or NaN where it has none."
+        )
+    return cells
+
+
+def _check_some(is_known: np.ndarray) -> np.ndarray:
+    if not is_known.any():
+        raise ValueError("Input y contains NaN or None in every row. At least some rows need a label.")
+    return is_known
+
+
+def _check_finite(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("Input y contains infinity or a value too large for dtype('float64').")

@@ -1,0 +1,96 @@
+"""The deep autoencoder."""
+
+from typing import Any
+
+import numpy as np
+
+from harmonium.estimators import deep_defaults
+from harmonium.estimators.coding import CodingModel
+from harmonium.estimators.deep import Call
+from harmonium.estimators.network_files import describe_chain, restore_chain
+from harmonium.formulas.units import GAUSSIAN, Units
+from harmonium.model.network import Network
+from harmonium.sampling.forward import forward_means
+
+
+class DeepAutoencoder(CodingModel):
+    """A stack of RBMs, unrolled into an encoder and a decoder, and fine-tuned (Hinton & Salakhutdinov 2006).
+
+    The code layer is linear and the others are logistic. Backpropagation minimises the cross-entropy of discrete
+    columns plus half the squared error of real ones, which are standardised.
+    Every "auto" is chosen from the table's size; a value that you give is obeyed.
+
+    Args:
+        hidden_layer_sizes: The encoder's layers. The last is the code.
+        visible: The columns' units, as for `RBM`.
+        pretraining_epochs: Passes over the rows for each RBM. By default at most `n_epochs`.
+        method, n_gibbs_steps, n_chains: How the RBMs run their chains, as for `RBM`.
+        n_epochs: Passes of fine-tuning. By default it stops by itself.
+        batch_size, weight_decay, momentum: For fine-tuning.
+        optimizer: "adam", the default, or "sgd".
+        learning_rate: Where fine-tuning's rate starts. It falls linearly to zero.
+        validation_fraction: The share of rows held out of fine-tuning, and scored during it.
+        warm_start: Whether `fit` goes on fine-tuning from the present state.
+        checkpoint: A file that `fit` keeps writing, and from which the same call resumes, at any stage.
+        random_state, device, n_threads, verbose: As for `RBM`.
+
+    Attributes:
+        hidden_layer_sizes_: The sizes in use.
+        weights_, biases_: Lists, from the input through the code to the output. They act on unit states.
+        history_: A dict per epoch of fine-tuning, with "epoch", the summed squared "error" and any validation score.
+        input_model_: The lowest RBM, which fills gaps.
+
+    Example:
+        >>> from sklearn.datasets import load_digits
+        >>> X = load_digits().data / 16
+        >>> DeepAutoencoder((64, 2), n_epochs=5, random_state=0).fit_transform(X).shape
+        (1797, 2)
+    """
+
+    @property
+    def weights_(self) -> list[np.ndarray]:
+        return list(self._fitted_model().weights)
+
+    @property
+    def biases_(self) -> list[np.ndarray]:
+        return list(self._fitted_model().biases)
+
+    def reconstruction_error(self, X: Any) -> np.ndarray:
+        """Each row's squared error over its known cells.
+
+        Pixels count from 0 to 1, real columns in standard deviations, and categories as one-hot probabilities.
+        """
+        table = self._encode(X)
+        states = forward_means(self._backend(), Network.of_inputs(self._visible_units()), table.rows)
+        is_known = True if table.gaps is None else table.gaps == 0
+        return np.asarray(np.square(self._echo(table) - states).sum(axis=1, dtype=np.float64, where=is_known))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the mean of `reconstruction_error`. `y` is ignored."""
+        return -float(self.reconstruction_error(X).mean())
+
+    def _default_sizes(self) -> tuple[int, ...]:
+        return deep_defaults.autoencoder_sizes(self.encoding_.n_units)
+
+    def _halves(self) -> tuple[Network, Network]:
+        network, depth = self._fitted_model(), len(self.hidden_layer_sizes_)
+        return network.part(0, depth), network.part(depth, network.last)
+
+    def _pretrain(self, call: Call) -> Network:
+        stack = self._stack(call, deep_defaults.autoencoder_pretraining, code="gaussian")
+        return Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
+
+    def _fine_tune(self, call: Call) -> None:
+        rows = self._filled(call.table)
+        self._backpropagate(call, self._model, rows, rows, [0.0] * self._model.last, is_last=True)
+
+    def _describe_model(self) -> dict[str, Any]:
+        return {"network": describe_chain(self._model)}
+
+    def _restore_model(self, document: dict[str, Any]) -> Network:
+        visible, sizes = self._visible_units(), self.hidden_layer_sizes_
+        units = {0: visible, len(sizes): Units.of(GAUSSIAN, sizes[-1]), -1: visible}
+        network = restore_chain(Network, document["network"], units)
+        if network.last != 2 * len(sizes):
+            raise ValueError("the network has another depth")
+        return network

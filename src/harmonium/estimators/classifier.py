@@ -1,0 +1,134 @@
+"""The deep classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from harmonium.backends import Rows
+from harmonium.data.schema import listed
+from harmonium.data.targets import one_hot, read_labels
+from harmonium.estimators import deep_defaults
+from harmonium.estimators.deep import Call
+from harmonium.estimators.network_files import describe_belief, restore_belief
+from harmonium.estimators.predictor import DeepPredictor
+from harmonium.formulas.units import CATEGORICAL, Units
+from harmonium.likelihood.belief import label_probabilities
+from harmonium.model.network import Network
+from harmonium.sampling.base_rates import column_means
+
+
+class DeepClassifier(ClassifierMixin, DeepPredictor):
+    """Logistic layers that are pretrained without labels, and fine-tuned with them.
+
+    Args:
+        pretraining: "rbm" stacks RBMs and adds a softmax (Hinton & Salakhutdinov 2006). "dbn" joins label units to the
+            top RBM of a belief network, which classifies by free energy and can draw rows of a class (Hinton, Osindero
+            & Teh 2006). "dbm" starts from a deep Boltzmann machine, whose second layer's means become further inputs
+            (Salakhutdinov & Hinton 2009). None starts from random weights.
+        dropout, input_dropout: The shares of hidden units and of inputs that backpropagation drops.
+
+    The other parameters are those of `DeepAutoencoder`.
+
+    Attributes:
+        classes_: The labels, sorted.
+        hidden_layer_sizes_: The sizes in use.
+        weights_, biases_: Lists, from the input to the output. They act on unit states.
+        history_: A dict per epoch of fine-tuning, with "epoch", the summed squared "error" and any validation score.
+        input_model_: The lowest RBM or the DBM, which fills gaps; None without pretraining.
+
+    Example:
+        >>> X, y = [[0.1, 7], [0.2, 8], [0.9, 1], [0.8, 2], [0.7, 2]], ["low", "low", "high", "high", None]
+        >>> DeepClassifier(visible="gaussian", random_state=0).fit(X, y).predict([[0.85, 1.5]]).tolist()
+        ['high']
+    """
+
+    classes_: np.ndarray
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Of shape (rows, classes), in the order of `classes_`."""
+        model = self._fitted_model()
+        if self._is_belief_network():
+            return label_probabilities(self._backend(), model, self._filled(self._encode(X)))
+        chances = self._outputs(X)
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        places = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[places])
+
+    def _is_belief_network(self) -> bool:
+        return getattr(self, "pretraining_", self.pretraining) == "dbn"
+
+    @available_if(_is_belief_network)
+    def sample(
+        self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
+    ) -> Any:
+        """Draw rows of the class `given`, or of any class. Only for `pretraining="dbn"`; otherwise as `RBM.sample`."""
+        belief, classes = self._fitted_model(), self.classes_.tolist()
+        if given is not None:
+            if not np.isscalar(given) or given not in classes:
+                raise ValueError(f"given must be one of the classes {listed(classes)}, not {given!r}.")
+            belief = belief.given_label(classes.index(given))
+        return self._draw(belief, n_samples, n_steps, random_state)
+
+    def _targets(self, y: Any, n_rows: int, *, reset: bool) -> tuple[Rows, np.ndarray]:
+        labels, is_known = read_labels(y, n_rows)
+        if reset:
+            self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y holds only one class, {listed(self.classes_.tolist())}. A classifier needs two or more."
+            )
+        return self._backend().rows(one_hot(labels, is_known, self.classes_)), is_known
+
+    def _output_units(self) -> Units:
+        return Units([CATEGORICAL], len(self.classes_))
+
+    def _network(self) -> Network:
+        model = self._fitted_model()
+        return (
+            model.recognition.followed_by(Network(model.top.layers, model.top.couplings))
+            if self._is_belief_network()
+            else model
+        )
+
+    def _pretrain(self, call: Call) -> Any:
+        if self.pretraining != "dbn":
+            return super()._pretrain(call)
+        assert call.targets is not None
+        self.pretraining_ = self.pretraining
+        stack = self._stack(call, deep_defaults.pretraining)
+        recognition = Network.upward(stack).part(0, len(stack) - 1)
+        if recognition.hidden:
+            recognition = self._learn_targets(call, self._with_head(recognition), is_last=False).part(0, len(stack) - 1)
+        shares = column_means(self._backend(), self._output_units(), call.targets, call.pool.spread(len(call.pool)))
+        return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))
+
+    def _fine_tune(self, call: Call) -> None:
+        if self._is_belief_network():
+            self._run_up_down(call, self._model, is_last=True)
+        else:
+            super()._fine_tune(call)
+
+    def _describe_model(self) -> dict[str, Any]:
+        return (
+            {"belief_network": describe_belief(self._model)} if self._is_belief_network() else super()._describe_model()
+        )
+
+    def _restore_model(self, document: dict[str, Any]) -> Any:
+        if self._is_belief_network():
+            return restore_belief(document["belief_network"], self._visible_units(), self._output_units())
+        return super()._restore_model(document)
+
+    def _document(self) -> dict[str, Any]:
+        kind = self.classes_.dtype.kind
+        return {**super()._document(), "classes": self.classes_ if kind in "biuf" else self.classes_.tolist()}
+
+    def _restore(self, document: dict[str, Any]) -> Self:
+        self.classes_ = np.asarray(document["classes"])
+        if self.classes_.ndim != 1:
+            raise ValueError("the classes are no list")
+        return super()._restore(document)

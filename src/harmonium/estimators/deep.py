@@ -1,0 +1,320 @@
+"""What the directed models share: pretraining, then fine-tuning, as stages of one resumable fit."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from harmonium.backends import Rows
+from harmonium.data.encoding import Encoded
+from harmonium.estimators import deep_defaults, defaults
+from harmonium.estimators.checkpoint import Checkpoint, Stages, stage_of
+from harmonium.estimators.checks import (
+    check_choice,
+    check_count,
+    check_layer_sizes,
+    check_parameter,
+    check_row_weights,
+    check_seed,
+    is_auto,
+)
+from harmonium.estimators.generative import GenerativeModel
+from harmonium.estimators.rbm import RBM
+from harmonium.estimators.resumable import ResumableModel
+from harmonium.estimators.stacking import train_stack
+from harmonium.learning.backpropagation import Backpropagation
+from harmonium.learning.epochs import Pool
+from harmonium.learning.plan import Plan
+from harmonium.learning.state import RunState, TrainingState
+from harmonium.learning.trainer import StepMaker, Trainer
+from harmonium.learning.up_down import UpDown
+from harmonium.model.belief_network import BeliefNetwork
+from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.network import Network
+from harmonium.sampling.base_rates import column_means
+from harmonium.sampling.belief import draw_from_belief
+from harmonium.sampling.forward import forward_means
+
+_ROWS_FOR_BASE_RATES = 5_000
+
+
+@dataclass
+class Call:
+    """One call of `fit`, checked."""
+
+    X: Any
+    table: Encoded
+    sample_weight: np.ndarray | None
+    targets: Rows | None
+    pool: Pool  # The rows to fine-tune on: those that have a target, if any do.
+    fixed: dict[str, Any]
+    seed: int
+    streaming: bool
+    stages: Stages | None = None
+
+    @property
+    def rows_for_rates(self) -> np.ndarray:
+        return self.pool.spread(min(len(self.pool), _ROWS_FOR_BASE_RATES))
+
+
+class DeepModel(ResumableModel):
+    hidden_layer_sizes_: tuple[int, ...]
+    base_rates_: np.ndarray
+    input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
+    _model: Any  # What fine-tuning trains: a `Network` or a `BeliefNetwork`.
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        *,
+        visible: Any = "auto",
+        pretraining_epochs: int | str = "auto",
+        method: str = "auto",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        n_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        optimizer: str = "auto",
+        learning_rate: float | str = "auto",
+        momentum: float | str = "auto",
+        weight_decay: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: Any = None,
+        device: str = "cpu",
+        n_threads: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.visible = visible
+        self.pretraining_epochs = pretraining_epochs
+        self.method = method
+        self.n_gibbs_steps = n_gibbs_steps
+        self.n_chains = n_chains
+        self.n_epochs = n_epochs
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.device = device
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _default_sizes(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def _pretrain(self, call: Call) -> Any:
+        """The model that fine-tuning starts from."""
+        raise NotImplementedError
+
+    def _fine_tune(self, call: Call) -> None:
+        raise NotImplementedError
+
+    def _describe_model(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore_model(self, document: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _targets(self, y: Any, n_rows: int, *, reset: bool) -> tuple[Rows, np.ndarray] | None:
+        """The states of the output units, and which rows have them."""
+        return None
+
+    def _fixed_settings(self, is_continued: bool) -> dict[str, Any]:
+        check_choice("method", self.method, ("auto", "cd", "pcd"))
+        fixed = defaults.check_settings(self.__dict__)
+        if not is_auto(self.pretraining_epochs):
+            fixed["pretraining_epochs"] = check_count("pretraining_epochs", self.pretraining_epochs)
+        if not is_auto(self.hidden_layer_sizes):
+            fixed["sizes"] = check_layer_sizes(self.hidden_layer_sizes)
+            if is_continued and fixed["sizes"] != self.hidden_layer_sizes_:
+                raise ValueError(
+                    f"hidden_layer_sizes={fixed['sizes']}, but the model has the layers {self.hidden_layer_sizes_}. "
+                    "Keep those, or fit afresh with warm_start=False."
+                )
+        return fixed
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool = False) -> Self:
+        with self._rolled_back_on_error():
+            is_continued = (streaming or self.warm_start) and hasattr(self, "_model")
+            call = self._check_call(X, y, sample_weight, is_continued, streaming)
+            if not is_continued:
+                self.history_, self._training, self.input_model_ = [], None, None
+                self.hidden_layer_sizes_ = call.fixed.get("sizes") or self._default_sizes()
+                rows = self._rows(call.table)
+                self.base_rates_ = column_means(self._backend(), self._visible_units(), rows, call.rows_for_rates)
+                self._model = self._pretrain(call)
+            self._fine_tune(call)
+            self.__dict__.pop("_unfinished_start", None)
+        return self
+
+    def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
+        fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
+        table = self._encode(X, reset=not is_continued)
+        rows, targets = self._rows(table), None
+        weights = tuned_weights = check_row_weights(sample_weight, rows.n_rows)
+        if found := self._targets(y, rows.n_rows, reset=not is_continued):
+            targets, is_known = found
+            tuned_weights = is_known * (1.0 if weights is None else weights)
+            if not tuned_weights.any():
+                raise ValueError("Every row that has a label has a sample weight of zero.")
+            rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
+        call = Call(X, table, weights, targets, Pool.of(rows, tuned_weights), fixed, seed, streaming)
+        if streaming:
+            fixed["n_epochs"], fixed["validation_fraction"] = 1, 0
+        elif self.checkpoint is not None:
+            settings = type(self).__name__, fixed, None if self.random_state is None else seed
+            identity = self._identity(rows, Pool.of(rows, weights), settings, self._digest_of_start(is_continued))
+            call.stages = Stages(Checkpoint(self.checkpoint, identity), seed, self._document_so_far)
+            call.seed = call.stages.seed
+        return call
+
+    def _machine_settings(self, call: Call, depth: int) -> dict[str, Any]:
+        """For an undirected model that pretrains this one."""
+        seed = int(np.random.default_rng([call.seed, depth]).integers(2**63))
+        passed_on = {name: getattr(self, name) for name in ("visible", "device", "n_threads", "verbose")}
+        return {**passed_on, "random_state": seed}
+
+    def _stack(
+        self, call: Call, choose: Callable[[dict[str, Any], int], dict[str, Any]], code: str = "binary"
+    ) -> list[Machine]:
+        """Pretrain an RBM for each hidden layer, on all rows, with the settings that `choose` gives.
+
+        `code` is the kind of the top units.
+        """
+        settings = choose(call.fixed, len(Pool.of(call.table.rows, call.sample_weight)))
+        rbms = [
+            RBM(size, sequence_identity=None, **settings, **self._machine_settings(call, depth))
+            for depth, size in enumerate(self.hidden_layer_sizes_)
+        ]
+        rbms[-1].hidden = code
+        train_stack(rbms, call.X, call.sample_weight, call.stages)
+        self._keep_input_model(rbms[0])
+        return [rbm._machine() for rbm in rbms]
+
+    def _belief(self, call: Call, stack: list[Machine], recognition: Network | None = None) -> BeliefNetwork:
+        """By default the recognition network is the stack's own."""
+        recognition = recognition or Network.upward(stack).part(0, len(stack) - 1)
+        features = forward_means(self._backend(), recognition, self._filled(call.table), call.rows_for_rates)
+        generative = Network.downward(stack).part(1, len(stack))
+        return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
+
+    def _draw(self, belief: BeliefNetwork, n_samples: int, n_steps: int | None, random_state: Any) -> Any:
+        n_steps = None if n_steps is None else check_count("n_steps", n_steps)
+        seed = check_seed(self.random_state if random_state is None else random_state)
+        states = draw_from_belief(self._backend(), belief, check_count("n_samples", n_samples), n_steps, seed)
+        return self.encoding_.decode(states, states=True)
+
+    def _keep_input_model(self, model: Any) -> None:
+        model._training, self.input_model_ = None, model
+
+    def _borrowed(self, model: Any) -> Any:
+        """An inner estimator under this one's present settings."""
+        view = object.__new__(type(model))
+        view.__dict__.update(vars(model), device=self.device, n_threads=self.n_threads, random_state=self.random_state)
+        return view
+
+    def _filled(self, table: Encoded) -> Rows:
+        """The table's states. A gap gets its mean under the input model, or without one its column's mean."""
+        if table.gaps is None:
+            return table.rows
+        if self.input_model_ is None:
+            states = forward_means(self._backend(), Network.of_inputs(self._visible_units()), table.rows)
+            return self._backend().rows(np.where(table.gaps, self.base_rates_.astype(np.float32), states))
+        model = self._borrowed(self.input_model_)
+        return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])
+
+    def _backpropagate(
+        self, call: Call, network: Network, inputs: Rows, targets: Rows, dropout: Sequence[float], *, is_last: bool
+    ) -> Any:
+        n_held_out = defaults.held_out_count(None, call.fixed, len(call.pool))
+        n_rows = len(call.pool) - n_held_out
+        plan = deep_defaults.backpropagation_plan(call.fixed, network, n_rows, streaming=call.streaming)
+        step = partial(Backpropagation, self._backend(), inputs, targets, dropout)
+        return self._run_stage(call, Backpropagation.title, step, network, plan, n_held_out, is_last)
+
+    def _run_up_down(self, call: Call, belief: BeliefNetwork, *, is_last: bool) -> Any:
+        """With labels, the recognition network stays as backpropagation left it."""
+        n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
+        n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
+        plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
+        step = partial(UpDown, self._backend(), self._filled(call.table), labels, labels is None)
+        return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
+
+    def _run_stage(
+        self, call: Call, name: str, step: Callable[..., Any], model: Any, plan: Plan, n_held_out: int, is_last: bool
+    ) -> Any:
+        """Train `model`, and return the result. The last stage also keeps this estimator up to date."""
+        state, run, earlier = self._training or TrainingState(call.seed), RunState(), self.history_
+        state = state if self.random_state is None else replace(state, seed=call.seed)
+        checkpoint = Checkpoint(stage, {}) if (stage := stage_of(call.stages, name)) else None
+        if checkpoint and (saved := checkpoint.read()):
+            model, earlier = model.with_parameters(saved["parameters"]), saved["earlier"]
+            state, run = TrainingState(**saved["training"]), RunState(**saved["checkpoint"]["run"])
+        make_step: StepMaker = partial(step, model)
+        trainer = Trainer(make_step, *call.pool.split(n_held_out, state.seed), plan, state, run)
+
+        def adopt() -> None:
+            nonlocal model, state
+            model, state = trainer.snapshot()
+            # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
+            without_sums = state if call.streaming else replace(state, moments=[])
+            state = without_sums if run.is_finished else state
+            if is_last:
+                self._model, self._training, self.history_ = model, without_sums, earlier + run.records
+
+        def describe() -> dict[str, Any]:
+            return {"parameters": model.parameters, "training": vars(state), "earlier": earlier}
+
+        self._drive(trainer, checkpoint, adopt, describe)
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_training", None) is not None
+
+    def _fitted_model(self) -> Any:
+        check_is_fitted(self)
+        return self._model
+
+    def _parameters(self) -> list[np.ndarray]:
+        return list(self._model.parameters)
+
+    def _document_so_far(self) -> dict[str, Any]:
+        return {"is_pretraining": True} if self._training is None else self._document()
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            **super()._document(),
+            **self._describe_model(),
+            "hidden_layer_sizes": self.hidden_layer_sizes_,
+            "base_rates": self.base_rates_,
+            "input_model": self.input_model_ and self.input_model_._document(),
+            "history": self.history_,
+            "training": vars(self._training),
+        }
+
+    def _restore(self, document: dict[str, Any]) -> Self:
+        super()._restore(document)
+        self.hidden_layer_sizes_ = check_layer_sizes(document["hidden_layer_sizes"])
+        if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
+            self.hidden_layer_sizes = tuple(self.hidden_layer_sizes)
+        self.base_rates_ = check_parameter("base_rates", document["base_rates"], (self.encoding_.n_units,))
+        self.input_model_ = document["input_model"] and self._restore_input_model(document["input_model"])
+        if self.input_model_ and self.input_model_.encoding_.n_units != self.encoding_.n_units:
+            raise ValueError("the model that fills gaps has other columns")
+        self.history_, self._training = document["history"], TrainingState(**document["training"])
+        self._model = self._restore_model(document)
+        return self
+
+    def _restore_input_model(self, document: dict[str, Any]) -> GenerativeModel:
+        return RBM(**document["settings"])._restore(document)

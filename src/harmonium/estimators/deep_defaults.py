@@ -1,0 +1,93 @@
+"""What "auto" means for directed models. Every rule reads shapes alone; docs/deep-models.md lists them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from harmonium.estimators import defaults
+from harmonium.learning.plan import Plan
+from harmonium.model.machine import Machine
+
+_OF_CHAINS = "method", "n_gibbs_steps", "n_chains"
+_OF_OPTIMIZER = "n_epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
+_ROWS_PER_RBM_UPDATE = 100
+
+
+def autoencoder_sizes(n_units: int) -> tuple[int, ...]:
+    width = min(1000, max(64, 4 * n_units))
+    return width, width // 2, min(30, max(min(2, n_units), n_units // 8))
+
+
+def belief_network_sizes(n_units: int) -> tuple[int, ...]:
+    return (defaults.hidden_size(n_units),) * 2
+
+
+def predictor_sizes(n_units: int) -> tuple[int, ...]:
+    return (min(500, max(128, 4 * n_units)),) * 2
+
+
+def dropout(fixed: dict[str, Any], network: Machine) -> list[float]:
+    """For the inputs and each hidden layer. Narrow layers have nothing to spare, and real targets need precision."""
+    inputs, *hidden, outputs = network.layers
+    strength = 1.0 if outputs.units.is_discrete else 0.25
+    return [
+        fixed.get("input_dropout", strength * min(0.2, inputs.size / 320)),
+        *(fixed.get("dropout", strength * min(0.5, layer.size / 1000)) for layer in hidden),
+    ]
+
+
+def pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """For each RBM of a stack. It only starts the network, so it never outlasts the fine-tuning that was asked for."""
+    n_epochs = _epochs_for(n_rows, _ROWS_PER_RBM_UPDATE, wanted=15, fewest_updates=1_500, most_updates=15_000)
+    n_epochs = fixed.get("pretraining_epochs", min(n_epochs, fixed.get("n_epochs", n_epochs)))
+    return {"n_epochs": n_epochs, **_given(fixed, _OF_CHAINS)}
+
+
+def autoencoder_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """Contrastive divergence learns to reconstruct, where persistent chains learn a distribution."""
+    return {"method": "cd", **pretraining(fixed, n_rows)}
+
+
+def generative_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """A belief network is as good as its RBMs, so left to themselves they train until they stop."""
+    is_counted = "pretraining_epochs" in fixed or "n_epochs" in fixed
+    return pretraining(fixed, n_rows) if is_counted else _given(fixed, _OF_CHAINS)
+
+
+def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
+    batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
+    is_adam = fixed.get("optimizer", "adam") == "adam"
+    # Adam moves every weight by about the rate, so wide layers need less.
+    adam_rate = min(0.005, max(0.001, 1 / max(layer.size for layer in network.layers)))
+    plan = Plan(
+        method="backpropagation",
+        n_gibbs_steps=0,
+        n_chains=0,
+        n_epochs=_epochs_for(n_rows, batch_size, wanted=50, fewest_updates=5_000, most_updates=50_000),
+        batch_size=batch_size,
+        optimizer="adam" if is_adam else "sgd",
+        learning_rate=adam_rate if is_adam else 0.01,
+        momentum=0.9,
+        weight_decay=min(1e-3, 0.1 / n_rows),
+        centering=False,
+        rate_decays=not streaming,
+        stops_early="n_epochs" not in fixed,
+    )
+    return replace(plan, **_given(fixed, _OF_OPTIMIZER))
+
+
+def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming: bool) -> Plan:
+    """The top RBM's own plan, for as long as its pretraining."""
+    n_epochs = pretraining({}, n_rows)["n_epochs"]
+    own = {"n_epochs": n_epochs, "optimizer": "adam", **_given(fixed, _OF_CHAINS + _OF_OPTIMIZER)}
+    plan, _ = defaults.choose_plan(None, own, defaults.Job(top, n_rows, n_rows, False, streaming))
+    return replace(plan, rate_decays=not streaming)
+
+
+def _epochs_for(n_rows: int, batch_size: int, wanted: int, fewest_updates: int, most_updates: int) -> int:
+    per_epoch = -(-n_rows // batch_size)
+    return -(-min(max(wanted * per_epoch, fewest_updates), most_updates) // per_epoch)
+
+
+def _given(fixed: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: fixed[name] for name in names if name in fixed}

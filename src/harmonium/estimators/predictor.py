@@ -1,0 +1,169 @@
+"""What the deep classifier and regressor share: the ways to pretrain, and fine-tuning with dropout."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from harmonium.backends import Rows
+from harmonium.data.encoding import Encoded
+from harmonium.estimators import deep_defaults
+from harmonium.estimators.checks import check_choice, check_number, is_auto
+from harmonium.estimators.deep import Call, DeepModel
+from harmonium.estimators.network_files import describe_chain, restore_chain
+from harmonium.formulas.units import BINARY, Units
+from harmonium.model.machine import HIDDEN, VISIBLE, Layer
+from harmonium.model.network import Network, side_by_side
+from harmonium.sampling.forward import forward_means
+
+
+class DeepPredictor(DeepModel):
+    pretraining_: str | None
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        *,
+        pretraining: str | None = "rbm",
+        visible: Any = "auto",
+        pretraining_epochs: int | str = "auto",
+        method: str = "auto",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        n_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        optimizer: str = "auto",
+        learning_rate: float | str = "auto",
+        momentum: float | str = "auto",
+        weight_decay: float | str = "auto",
+        dropout: float | str = "auto",
+        input_dropout: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: Any = None,
+        device: str = "cpu",
+        n_threads: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            visible=visible,
+            pretraining_epochs=pretraining_epochs,
+            method=method,
+            n_gibbs_steps=n_gibbs_steps,
+            n_chains=n_chains,
+            n_epochs=n_epochs,
+            batch_size=batch_size,
+            optimizer=optimizer,
+            learning_rate=learning_rate,
+            momentum=momentum,
+            weight_decay=weight_decay,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            checkpoint=checkpoint,
+            random_state=random_state,
+            device=device,
+            n_threads=n_threads,
+            verbose=verbose,
+        )
+        self.pretraining = pretraining
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+
+    def _output_units(self) -> Units:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Pretrain on all rows of `X`, and fine-tune on those whose `y` is neither None nor NaN.
+
+        An error leaves the estimator as it was. Ctrl-C during fine-tuning leaves it with what it has learned.
+        """
+        return self._fit(X, y, sample_weight)
+
+    @property
+    def weights_(self) -> list[np.ndarray]:
+        return self._network().weights
+
+    @property
+    def biases_(self) -> list[np.ndarray]:
+        return self._network().biases
+
+    def _network(self) -> Network:
+        network: Network = self._fitted_model()
+        return network
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        return forward_means(self._backend(), self._network(), self._inputs(self._encode(X))).astype(np.float64)
+
+    def _inputs(self, table: Encoded) -> Rows:
+        if not self._takes_feedback():
+            return self._filled(table)
+        machine = self._borrowed(self.input_model_)
+        means = machine._infer(machine._on_device(), self._rows(table), VISIBLE, HIDDEN + 1).means
+        return self._backend().rows(np.hstack([means[VISIBLE], means[HIDDEN + 1]]))
+
+    def _takes_feedback(self) -> bool:
+        return self.pretraining_ == "dbm" and len(self.hidden_layer_sizes_) > 1
+
+    def _fixed_settings(self, is_continued: bool) -> dict[str, Any]:
+        fixed = super()._fixed_settings(is_continued)
+        fixed["pretraining"] = check_choice("pretraining", self.pretraining, ("rbm", "dbn", "dbm", None))
+        if is_continued and self.pretraining != self.pretraining_:
+            raise ValueError(
+                f"pretraining={self.pretraining!r}, but the model had {self.pretraining_!r}. "
+                "Keep that, or fit afresh with warm_start=False."
+            )
+        for name in "dropout", "input_dropout":
+            if not is_auto(getattr(self, name)):
+                fixed[name] = check_number(name, getattr(self, name), below=1)
+        return fixed
+
+    def _default_sizes(self) -> tuple[int, ...]:
+        return deep_defaults.predictor_sizes(self.encoding_.n_units)
+
+    def _pretrain(self, call: Call) -> Any:
+        self.pretraining_ = self.pretraining
+        if self.pretraining is None:
+            units = [self._visible_units(), *(Units.of(BINARY, size) for size in self.hidden_layer_sizes_)]
+            body = Network.random(units, np.random.default_rng(call.seed))
+        elif self.pretraining == "dbm":
+            body = self._from_boltzmann_machine(call)
+        else:
+            stack = self._stack(call, deep_defaults.pretraining)
+            body = Network.upward(stack)
+            if self.pretraining == "dbn":
+                body = self._run_up_down(call, self._belief(call, stack), is_last=False).encoder
+        return self._with_head(body)
+
+    def _from_boltzmann_machine(self, call: Call) -> Network:
+        raise NotImplementedError
+
+    def _with_head(self, body: Network) -> Network:
+        units = self._output_units()
+        return body.with_output(Layer(units, np.zeros(units.starts[-1])))
+
+    def _fine_tune(self, call: Call) -> None:
+        self._learn_targets(call, self._model, is_last=True)
+
+    def _learn_targets(self, call: Call, network: Network, *, is_last: bool) -> Any:
+        assert call.targets is not None
+        dropout = deep_defaults.dropout(call.fixed, network)
+        return self._backpropagate(call, network, self._inputs(call.table), call.targets, dropout, is_last=is_last)
+
+    def _describe_model(self) -> dict[str, Any]:
+        return {"network": describe_chain(self._model)}
+
+    def _restore_model(self, document: dict[str, Any]) -> Any:
+        inputs = self._visible_units()
+        if self._takes_feedback():
+            inputs = side_by_side(inputs, Units.of(BINARY, self.hidden_layer_sizes_[1]))
+        return restore_chain(Network, document["network"], {0: inputs, -1: self._output_units()})
+
+    def _document(self) -> dict[str, Any]:
+        return {**super()._document(), "pretraining": self.pretraining_}
+
+    def _restore(self, document: dict[str, Any]) -> Self:
+        self.pretraining_ = check_choice("pretraining", document["pretraining"], ("rbm", "dbn", "dbm", None))
+        return super()._restore(document)
