@@ -26,8 +26,8 @@ from harmonium.data.reweighting import sequence_weights
 INFERENCE_MODES = "gibbs", "mean_field"
 N_SPINS, N_CHAINS, N_SWEEPS = 512, 100, 1_000
 TARGET_PEARSON = 0.95
-N_FRESH_SEQUENCES = 10_240  # As many as adabmDCA has chains, so that both values of r carry the same noise.
-FRESH_SWEEPS = 300
+N_FRESH_SEQUENCES = 4_096  # Fewer than adabmDCA has chains, so that noise lowers our r more than its.
+FRESH_SWEEPS = 1_000
 MOST_EPOCHS, MOST_SWEEPS = 5_000, 16_384
 
 
@@ -162,7 +162,7 @@ def growing_fits(path, seed):
         return connected_correlations(one_hot.reshape(len(letters), -1), len(alphabet), weights)
 
     wanted = correlations(letters, sequence_weights(get_backend("cpu", None), letter_codes(letters, alphabet)))
-    n_epochs = 32
+    n_epochs = 128
     while n_epochs <= MOST_EPOCHS:
         model = hm.BoltzmannMachine(0, n_epochs=n_epochs, random_state=seed)
         seconds = timed_fit(model, path)

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from harmonium.errors import UnseenValueWarning as UnseenValueWarning
     from harmonium.estimators.autoencoder import DeepAutoencoder as DeepAutoencoder
     from harmonium.estimators.belief_network import DeepBeliefNetwork as DeepBeliefNetwork
+    from harmonium.estimators.bernoulli_rbm import BernoulliRBM as BernoulliRBM
     from harmonium.estimators.boltzmann_machine import BoltzmannMachine as BoltzmannMachine
     from harmonium.estimators.classifier import DeepClassifier as DeepClassifier
+    from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine as DeepBoltzmannMachine
     from harmonium.estimators.loading import load as load
     from harmonium.estimators.rbm import RBM as RBM
     from harmonium.estimators.regressor import DeepRegressor as DeepRegressor
@@ -28,8 +30,10 @@ _HOMES = {
     "BoltzmannMachine": "estimators.boltzmann_machine",
     "DeepAutoencoder": "estimators.autoencoder",
     "DeepBeliefNetwork": "estimators.belief_network",
+    "DeepBoltzmannMachine": "estimators.deep_boltzmann_machine",
     "DeepClassifier": "estimators.classifier",
     "DeepRegressor": "estimators.regressor",
+    "BernoulliRBM": "estimators.bernoulli_rbm",
     "load": "estimators.loading",
     "read_fasta": "data.fasta",
     "write_fasta": "data.fasta",

@@ -10,7 +10,7 @@ from harmonium.data.frames import Table
 from harmonium.data.states import number_codes, unseen_category
 from harmonium.data.table import check_finite, first_place
 
-_MOST_LEVELS = 255
+_MOST_LEVELS = 64
 _ENTRIES_AT_ONCE = 2**18
 
 

@@ -66,6 +66,13 @@ def check_parameter(
     return array
 
 
+def check_indices(name: str, values: Any, size: int) -> np.ndarray:
+    indices = np.asarray(values)
+    if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= size):
+        raise ValueError(f"{name} must hold whole numbers from 0 to {size - 1:,}.")
+    return indices.astype(np.intp)
+
+
 def check_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None

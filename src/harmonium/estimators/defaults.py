@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from harmonium.estimators.checks import check_choice, check_count, check_number, is_auto
-from harmonium.formulas.units import CATEGORICAL
+from harmonium.formulas.units import CATEGORICAL, Binary
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.likelihood.enumeration import count_states
 from harmonium.model.machine import VISIBLE, Machine
 
 METHODS_WITHOUT_HIDDEN = "exact", "pseudo_likelihood"
 COUPLED_HIDDEN_SIZE = 8
+HIDDEN_SIZE_FOR_RATINGS = 64
 _BATCH_SIZE = 100
 _BATCH_SIZE_IN_TURN = 128  # Coupled units are updated for 64 rows at a time.
 _N_TEMPERATURES = 12
@@ -30,6 +33,7 @@ _HINTON_2006 = Plan(
     weight_decay=0.0002,
     centering=False,
     warm_up_epochs=5,
+    samples_data=False,
     samples_visible=False,
 )
 
@@ -41,6 +45,7 @@ class Job:
     n_effective_rows: float
     has_gaps: bool
     streaming: bool  # `partial_fit`: one pass over a part of data whose size and end are unknown.
+    is_ratings: bool = False
 
     @property
     def n_parameters(self) -> int:
@@ -72,9 +77,13 @@ def hidden_size(n_visible: int) -> int:
     return min(500, max(16, 2 * n_visible))
 
 
-def first_hidden_rate(n_hidden: int) -> float:
+def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
+    return 0.04 * (generator.random(shape, np.float32) - 0.5)
+
+
+def first_hidden_bias(n_hidden: int) -> np.ndarray:
     """About √n units start on. Sparse codes learn better, and their sums are shorter."""
-    return min(0.5, n_hidden**-0.5)
+    return Binary.field_for_mean(np, np.full(n_hidden, min(0.5, n_hidden**-0.5)))
 
 
 def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> int:
@@ -102,6 +111,8 @@ def choose_plan(recipe: str | None, fixed: dict[str, Any], job: Job) -> tuple[Pl
         fixed["n_epochs"] = 1
     if recipe == "hinton2006":
         plan = _hinton_2006(fixed, job)
+    elif job.is_ratings:
+        plan = _for_ratings(fixed, job)
     else:
         plan = _general(method, fixed, replace(job, n_rows=job.n_rows - n_held_out))
     return replace(plan, n_temperatures=_N_TEMPERATURES if method == "pt" else 1, **fixed), n_held_out
@@ -114,6 +125,10 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
         raise ValueError(f"method={method!r} is for BoltzmannMachine(n_hidden=0) on discrete columns. Use 'pcd'.")
     if method == "exact" and (job.has_gaps or n_states > _MOST_STATES):
         raise ValueError(f"method='exact' needs rows without gaps, and at most {_MOST_STATES:,} states. Use 'pcd'.")
+    if job.is_ratings:
+        if method not in (None, "cd") or machine.layers[-1].step != 1 or not machine.layers[-1].units.is_binary:
+            raise ValueError("With absent='unknown', method must be 'cd' and hidden 'binary'.")
+        return "cd"
     if method or recipe:
         return method or "cd"
     is_left_to_us = set(fixed) <= {"inference", "l1", "weight_decay"} and not job.streaming
@@ -133,6 +148,14 @@ def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
         learning_rate=_HINTON_2006.learning_rate if is_discrete else 0.001,
         warm_up_epochs=0 if "momentum" in fixed else _HINTON_2006.warm_up_epochs,
     )
+
+
+def _for_ratings(fixed: dict[str, Any], job: Job) -> Plan:
+    """An item's weights move only when it is rated, so they need larger steps and no averaging."""
+    plan, steps_per_epoch = _general("cd", fixed, job), -(-job.n_rows // fixed.get("batch_size", _BATCH_SIZE))
+    rate = 0.003 if plan.optimizer == "adam" else plan.learning_rate
+    n_epochs = max(15, -(-2_000 // steps_per_epoch))
+    return replace(plan, n_epochs=n_epochs, n_gibbs_steps=1, learning_rate=rate, averages=False, centering=False)
 
 
 def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:

@@ -11,9 +11,9 @@ from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning
 from harmonium.estimators.checkpoint import digest_of
-from harmonium.estimators.checks import check_choice, check_count, check_seed
+from harmonium.estimators.checks import check_choice, check_count, check_memory, check_seed
 from harmonium.estimators.undirected import UndirectedModel
-from harmonium.likelihood import conditionals
+from harmonium.likelihood import conditionals, ratings
 from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.partition import anneals, log_partition
 from harmonium.likelihood.posterior import Posterior, unit_states
@@ -31,7 +31,10 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
 
     def transform(self, X: Any) -> Any:
         """The means of the top hidden units, for binary ones their probabilities: float32 of shape (rows, units)."""
-        machine, rows = self._on_device(), self._rows(self._encode(X))
+        machine, table = self._on_device(), self._encode(X)
+        if self._has_ratings:
+            return ratings.hidden_means(machine.layout, table.matrix)
+        rows = self._rows(table)
         if not machine.layout.hidden:
             return np.empty((rows.n_rows, 0), np.float32)
         top = machine.layout.hidden[-1]
@@ -73,8 +76,14 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             random_state: For the draws. By default the model's own.
         """
         machine, table = self._on_device(), self._encode(X)
-        if n_draws is None:
+        if n_draws is None and self._has_ratings:
+            check_memory(
+                "A dense table of ratings", 12 * table.rows.n_rows * table.rows.n_columns, "Use predict_ratings."
+            )
+            means = conditionals.reconstruction(machine, table.rows, None)
+        elif n_draws is None:
             means = self._infer(machine, self._rows(table), VISIBLE).means[VISIBLE]
+        if n_draws is None:
             return (
                 self.encoding_.probabilities(table, means)
                 if probabilities
@@ -82,7 +91,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             )
         if probabilities:
             raise ValueError("Ask for probabilities or for n_draws, not both.")
-        n_draws, cells = check_count("n_draws", n_draws), self._cells(machine, table)
+        n_draws, cells = check_count("n_draws", n_draws), self._cells(self._scorable(), table)
         is_open = np.isnan(cells).any(axis=1)
         seed, copies = check_seed(self.random_state if random_state is None else random_state), []
         for draw in range(n_draws):
@@ -106,7 +115,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             n_steps: The number of sweeps. By default the chains are annealed over 2,000.
             random_state: By default the model's own, so that a seeded model repeats its samples.
         """
-        machine, n_samples = self._on_device(), check_count("n_samples", n_samples)
+        machine, n_samples = self._scorable(), check_count("n_samples", n_samples)
         n_steps = None if n_steps is None else check_count("n_steps", n_steps)
         seed = check_seed(self.random_state if random_state is None else random_state)
         if given is None:
@@ -185,6 +194,10 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         return tags
 
     @property
+    def _has_ratings(self) -> bool:
+        return self.encoding_.absent == "unknown"
+
+    @property
     def _n_features_out(self) -> int:
         layers = self._public_machine().layers
         return layers[-1].size if len(layers) > 1 else 0
@@ -195,7 +208,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
 
     def _scorable(self) -> DeviceMachine:
         machine = self._on_device()
-        if self.encoding_.absent == "unknown":
+        if self._has_ratings:
             raise ValueError(
                 "A model of ratings is another machine for each user, so it has no one distribution to score or "
                 "sample. Use impute or predict_ratings."

@@ -8,6 +8,7 @@ from harmonium.estimators.autoencoder import DeepAutoencoder
 from harmonium.estimators.belief_network import DeepBeliefNetwork
 from harmonium.estimators.boltzmann_machine import BoltzmannMachine
 from harmonium.estimators.classifier import DeepClassifier
+from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.regressor import DeepRegressor
 from harmonium.storage.model_file import damaged, read_document
@@ -20,6 +21,7 @@ _MODELS: dict[str, Any] = {
         BoltzmannMachine,
         DeepAutoencoder,
         DeepBeliefNetwork,
+        DeepBoltzmannMachine,
         DeepClassifier,
         DeepRegressor,
     )

@@ -3,12 +3,14 @@
 import os
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium.errors import ModelFileError
 from harmonium.estimators import defaults
-from harmonium.estimators.checks import check_parameter
+from harmonium.estimators.checks import check_indices, check_parameter
 from harmonium.estimators.shallow import ShallowModel
+from harmonium.likelihood import ratings
 from harmonium.storage import matlab
 
 
@@ -56,7 +58,6 @@ class RBM(ShallowModel):
         pixel_scale_: 255 if the model was fitted on 0–255 pixels, else 1.
 
     Example:
-        >>> import numpy as np
         >>> X = np.repeat(np.eye(4), 50, axis=0)
         >>> rbm = RBM(n_hidden=8, random_state=0).fit(X)
         >>> round(float(rbm.log_likelihood(X)), 1)  # log ¼
@@ -166,5 +167,16 @@ class RBM(ShallowModel):
             raise ValueError(f"Layer {matlab.CODE_LAYER}, and only that, has Gaussian hidden units. Leave `layer` out.")
         matlab.write_rbm(path, layer, weights, visible_bias, hidden_bias)
 
+    def predict_ratings(self, X: Any, users: Any, items: Any) -> np.ndarray:
+        """The expected rating for each pair of a row of `X` and a column, given the ratings in that row."""
+        table, machine = self._encode(X), self._machine()
+        if not self._has_ratings:
+            raise ValueError("predict_ratings is for models fitted with absent='unknown'. Use impute.")
+        users, items = np.broadcast_arrays(
+            check_indices("users", users, table.rows.n_rows), check_indices("items", items, self.n_features_in_)
+        )
+        found = ratings.log_chances(machine, ratings.hidden_means(machine, table.matrix), users.ravel(), items.ravel())
+        return (np.exp(found) @ self.encoding_.lists[0]).reshape(users.shape)
+
     def _default_n_hidden(self) -> int:
-        return defaults.hidden_size(self.encoding_.n_units)
+        return defaults.HIDDEN_SIZE_FOR_RATINGS if self._has_ratings else defaults.hidden_size(self.encoding_.n_units)

@@ -11,10 +11,9 @@ from harmonium.data.encoding import Encoding
 from harmonium.estimators import defaults
 from harmonium.estimators.checks import check_choice, check_count, check_memory, check_parameter, is_auto
 from harmonium.estimators.trainable import TrainableModel
-from harmonium.formulas.units import Binary
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, Machine
 
-_BYTES_PER_WEIGHT = 8 * 4  # In training: two directions, their sums and their copies.
+BYTES_PER_WEIGHT = 8 * 4  # In training: two directions, their sums and their copies.
 
 
 class ShallowModel(TrainableModel):
@@ -97,7 +96,7 @@ class ShallowModel(TrainableModel):
 
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         self.hidden_units_, shape = self.hidden, (len(smoothed_rates), self._structure()[0])
-        n_bytes = _BYTES_PER_WEIGHT * (shape[0] + 63) * (shape[1] + 63)
+        n_bytes = BYTES_PER_WEIGHT * (shape[0] + 63) * (shape[1] + 63)
         check_memory(f"Training {shape[0]:,} × {shape[1]:,} weights", n_bytes, "Lower n_hidden.")
         visible = self._visible_layer(self._visible_units().field_for_mean(smoothed_rates), np.ones(shape[0]))
         hidden = self._hidden_layer(np.zeros(shape[1]))
@@ -109,11 +108,9 @@ class ShallowModel(TrainableModel):
                 0.1 * generator.standard_normal(shape, np.float32),
             )
         else:
-            weights = 0.04 * (generator.random(shape, np.float32) - 0.5)
+            weights = defaults.first_weights(shape, generator)
             if hidden.units.is_binary:
-                hidden = replace(
-                    hidden, bias=hidden.bias + Binary.field_for_mean(np, defaults.first_hidden_rate(hidden.size))
-                )
+                hidden = replace(hidden, bias=defaults.first_hidden_bias(hidden.size))
         return Machine((visible, hidden), (Coupling(VISIBLE, HIDDEN, weights),))
 
     def _converted(self, kind: str) -> Self:

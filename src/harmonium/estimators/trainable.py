@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
@@ -17,9 +16,11 @@ from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
 from harmonium.learning.plan import Plan
+from harmonium.learning.rating_step import RatingStep
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
 from harmonium.learning.trainer import Trainer
+from harmonium.likelihood import ratings
 from harmonium.model.machine import Machine
 from harmonium.model.variables import to_zero_sum_gauge
 from harmonium.sampling.base_rates import column_means
@@ -44,6 +45,9 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _to_train(self, machine: Machine) -> Machine:
         """With every coupling that may be learned, and no other."""
+        return machine
+
+    def _pretrained(self, machine: Machine, X: Any, weights: Any, checkpoint: Checkpoint | None, seed: int) -> Machine:
         return machine
 
     def _finished(self, machine: Machine) -> Machine:
@@ -71,12 +75,14 @@ class TrainableModel(GenerativeModel, ResumableModel):
         self._check_structure(is_continued)
         table = self._encode(X, reset=not is_continued)
         rows, seed = self._rows(table), check_seed(self.random_state)
-        pool = Pool.of(rows, self._row_weights(table, sample_weight))
+        pool = Pool.of(rows, weights := self._row_weights(table, sample_weight))
         start = self._digest_of_start(is_continued)
         if not is_continued:
             self._forget_training()
-        machine, state = self._starting_point(rows, pool, seed, is_continued)
-        job = defaults.Job(machine, len(pool), self.n_effective_rows_, rows.gaps is not None, streaming)
+        machine, state = self._starting_point(table, pool, seed, is_continued)
+        job = defaults.Job(
+            machine, len(pool), self.n_effective_rows_, rows.gaps is not None, streaming, self._has_ratings
+        )
         plan, n_held_out = self._plan(fixed, job)
         if plan.method == "exact":
             machine, scores = fit_exactly(self._backend(), machine, rows, pool, plan)
@@ -92,7 +98,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         if self.checkpoint is not None and not streaming:
             settings = plan, n_held_out, self._structure(), None if self.random_state is None else seed
             checkpoint = Checkpoint(self.checkpoint, self._identity(rows, pool, settings, start))
-        if checkpoint and (saved := checkpoint.read()):
+        if checkpoint and (saved := checkpoint.read()) and "is_pretraining" not in saved:
             run = RunState(**saved["checkpoint"]["run"])
             self._restore(saved)
             if run.is_finished:
@@ -101,8 +107,12 @@ class TrainableModel(GenerativeModel, ResumableModel):
             del self.history_[len(self.history_) - len(run.records) :]
             assert self._training is not None
             machine, state = self._to_train(self._machine()), self._training
+        elif not is_continued:
+            machine = self._pretrained(machine, X, weights, checkpoint, state.seed)
 
-        make_step = partial(Step, self._backend(), machine, rows, self.base_rates_)
+        kind: Any
+        kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)
+        make_step = partial(kind, self._backend(), machine, rows, extra)
         self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint)
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
@@ -125,10 +135,15 @@ class TrainableModel(GenerativeModel, ResumableModel):
         self.n_effective_rows_ = float(table.rows.n_rows if weights is None else weights.sum())
         return weights
 
-    def _starting_point(self, rows: Rows, pool: Pool, seed: int, is_continued: bool) -> tuple[Machine, TrainingState]:
+    def _starting_point(
+        self, table: Encoded, pool: Pool, seed: int, is_continued: bool
+    ) -> tuple[Machine, TrainingState]:
         state, units = self._training or TrainingState(seed), self._visible_units()
         subset = pool.spread(min(len(pool), _ROWS_FOR_BASE_RATES))
-        rates = column_means(self._backend(), units, rows, subset)
+        if self._has_ratings:
+            rates = ratings.base_rates(table.matrix, units.widths[0])
+        else:
+            rates = column_means(self._backend(), units, self._rows(table), subset)
         share = len(pool) / (len(pool) + state.n_rows_seen)
         self.base_rates_ = rates if self.base_rates_ is None else (1 - share) * self.base_rates_ + share * rates
         state = replace(

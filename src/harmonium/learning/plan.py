@@ -29,7 +29,8 @@ class Plan:
     averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.
     warm_up_epochs: int = 0  # During a model's first epochs, momentum is at most 0.5.
-    samples_visible: bool = True  # Otherwise data stay grey and reconstructions are probabilities.
+    samples_data: bool = True  # Otherwise grey values enter as they are.
+    samples_visible: bool = True  # Otherwise reconstructions are means.
 
     @property
     def moment_names(self) -> set[str]:

@@ -112,7 +112,8 @@ class Step(RecordedStep):
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         """Gaps are drawn at the base rates, and left free."""
         like, is_binary = into.draws[VISIBLE], into.machine.inner[VISIBLE].units.is_discrete
-        keeps_grey = redraw and self.rows.is_grey and not self.plan.samples_visible and self.rows.gaps is None
+        is_binary_data = not self.rows.is_grey and self.rows.low == 0 and self.rows.high <= 1
+        keeps_grey = redraw and not (is_binary_data or self.plan.samples_data) and self.rows.gaps is None
         known = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
         if keeps_grey or not is_binary:
             known = into.real_states(VISIBLE, data=True)

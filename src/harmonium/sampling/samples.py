@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from harmonium.backends import Rows
 from harmonium.model.machine import VISIBLE, DeviceMachine
+from harmonium.sampling.batches import Pass
 from harmonium.sampling.population import Population, Tempering
 
 DEFAULT_SWEEPS = 2_000
@@ -54,3 +56,10 @@ def draw_samples(
         chains.program.run(group * n_sweeps, (group + 1) * n_sweeps)
         samples[group] = chains.draws[VISIBLE].numpy()
     return samples.reshape(-1, n_visible)[:n_samples]
+
+
+def one_sweep(machine: DeviceMachine, rows: Rows, seed: int) -> np.ndarray:
+    """The visible states after a sweep from each row."""
+    batch = Pass(machine, rows, seed=seed)
+    batch.sweep([*machine.layout.hidden, VISIBLE])
+    return batch.collect(batch.draws[VISIBLE])

@@ -81,6 +81,12 @@ class CpuBackend:
     def inner(units: Units, couplings: Any, log_precision: Tiled | None) -> Inner:
         return Inner(units, couplings, log_precision)
 
+    @staticmethod
+    def rated_batches(program: Program, rows: Rows, n_levels: int, batches: np.ndarray) -> Any:
+        from harmonium.backends.cpu.rated_batches import RatedBatches
+
+        return RatedBatches(program, rows, n_levels, batches)
+
     def count_similar_rows(self, codes: np.ndarray, n_matches: int) -> np.ndarray:
         """For each row of bytes, the rows that agree with it in at least `n_matches` places."""
         from harmonium.backends.cpu.kernels.identity import count_similar_rows

@@ -97,6 +97,15 @@ def _fetch(source: Source, row: int, block: int, entry: int, spare: Floats1) -> 
 
 
 @inline
+def _next_block(source: Source, row: int, block: int, entry: int, n_blocks: int) -> int:
+    """A sparse row skips the blocks in which it has nothing."""
+    if not len(source.row_starts):
+        return block + 1
+    at = source.row_starts[row] + entry
+    return max(block + 1, source.columns[at] >> 6) if at < source.row_starts[row + 1] else n_blocks
+
+
+@inline
 def _prefetch(source: Source, row: int, block: int) -> None:
     for first in range(block * WIDTH, (block + 1) * WIDTH, 16):
         if len(source.singles):
@@ -117,10 +126,12 @@ def scan_rows(
     low = high = grey = splat(0.0)
     for row in range(task * SCAN_ROWS, min((task + 1) * SCAN_ROWS, len(fingerprints))):
         fingerprint, entry = 0.0, 0
-        for block in range(len(directions)):
+        block = _next_block(source, row, -1, entry, len(directions))
+        while block < len(directions):
             x, entry = _fetch(source, row, block, entry, spare)
             fingerprint += precise_dot(x, load(directions, block))
             low, high, grey = minimum(low, x), maximum(high, x), maximum(grey, minimum(x, splat(1.0) - x))
+            block = _next_block(source, row, block, entry, len(directions))
         fingerprints[row] = fingerprint
     extremes[task, 0], extremes[task, 1], extremes[task, 2] = (-largest(low * -1.0), largest(high), largest(grey))
 

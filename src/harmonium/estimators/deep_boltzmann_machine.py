@@ -1,0 +1,206 @@
+"""The deep Boltzmann machine."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from harmonium.data.encoding import Encoding
+from harmonium.estimators import deep_defaults, defaults
+from harmonium.estimators.checkpoint import Checkpoint, Stages
+from harmonium.estimators.checks import check_count, check_layer_sizes, check_memory, check_parameter, is_auto
+from harmonium.estimators.rbm import RBM
+from harmonium.estimators.shallow import BYTES_PER_WEIGHT
+from harmonium.estimators.stacking import train_stack
+from harmonium.estimators.trainable import TrainableModel
+from harmonium.learning.plan import Plan
+from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Machine
+
+
+class DeepBoltzmannMachine(TrainableModel):
+    """Layers of binary hidden units, each coupled to its neighbours (Salakhutdinov & Hinton 2009).
+
+    A stack of RBMs with doubled inputs starts it. All layers are then trained together, with mean field on the data
+    and persistent chains on the model. The settings that are not listed here are those of `RBM`.
+
+    Args:
+        hidden_layer_sizes: From the bottom up. By default two layers, each as large as an RBM's.
+        pretraining_epochs: Passes over the rows for each RBM of the stack; 0 starts from small random weights.
+        method: "pcd" or "pt".
+        n_epochs: Passes of joint training.
+
+    Attributes:
+        weights_: For each hidden layer, a matrix of shape (units below, its units).
+        visible_bias_, hidden_biases_: An array, and a list with one for each hidden layer.
+    """
+
+    _PARAMETERS = "weights", "visible_bias", "hidden_biases", "visible_variance"
+    hidden_units_ = "binary"
+    weights_: list[np.ndarray]
+    hidden_biases_: list[np.ndarray]
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | str = "auto",
+        *,
+        visible: Any = "auto",
+        sequence_identity: float | str | None = "auto",
+        pretraining_epochs: int | str = "auto",
+        method: str = "auto",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        n_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        optimizer: str = "auto",
+        learning_rate: float | str = "auto",
+        momentum: float | str = "auto",
+        weight_decay: float | str = "auto",
+        centering: bool | str = "auto",
+        validation_fraction: float | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: Any = None,
+        device: str = "cpu",
+        n_threads: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.visible = visible
+        self.sequence_identity = sequence_identity
+        self.pretraining_epochs = pretraining_epochs
+        self.method = method
+        self.n_gibbs_steps = n_gibbs_steps
+        self.n_chains = n_chains
+        self.n_epochs = n_epochs
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.centering = centering
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.device = device
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    @classmethod
+    def from_parameters(
+        cls, weights: Sequence[Any], visible_bias: Any, hidden_biases: Sequence[Any], **settings: Any
+    ) -> Self:
+        """A fitted model with copies of these parameters, which are listed from the bottom up."""
+        matrices = [check_parameter("weights", matrix).copy() for matrix in weights]
+        model = cls(check_layer_sizes([matrix.shape[1] for matrix in matrices]), **settings)
+        model._set_encoding(Encoding.for_parameters(len(matrices[0]), model.visible))
+        model.weights_, model.hidden_biases_ = matrices, [np.array(bias) for bias in hidden_biases]
+        model.visible_bias_, model.visible_variance_ = np.array(visible_bias), np.ones(len(matrices[0]))
+        model._forget_training()
+        model._public_machine()
+        return model
+
+    def _public_machine(self) -> Machine:
+        if len(self.weights_) != len(self.hidden_biases_) or not len(self.weights_):
+            raise ValueError("weights_ and hidden_biases_ must each have one entry for every hidden layer.")
+        layers, couplings = [self._visible_layer(self.visible_bias_, self.visible_variance_)], []
+        for k, (weights, bias) in enumerate(zip(self.weights_, self.hidden_biases_, strict=True)):
+            layers.append(self._hidden_layer(check_parameter(f"hidden_biases_[{k}]", bias, (np.size(bias),))))
+            couplings.append(
+                Coupling(k, k + 1, check_parameter(f"weights_[{k}]", weights, (layers[k].size, np.size(bias))))
+            )
+        return Machine(tuple(layers), tuple(couplings))
+
+    def _set_public_machine(self, machine: Machine) -> None:
+        super()._set_public_machine(machine)
+        self.weights_ = [coupling.weights for coupling in machine.couplings]
+        self.hidden_biases_ = [layer.bias for layer in machine.layers[HIDDEN:]]
+
+    def _sizes(self) -> tuple[int, ...]:
+        if is_auto(self.hidden_layer_sizes):
+            return deep_defaults.belief_network_sizes(self.encoding_.n_units)
+        return check_layer_sizes(self.hidden_layer_sizes)
+
+    def _structure(self) -> tuple[Any, ...]:
+        return self._sizes(), self.pretraining_epochs
+
+    def _check_structure(self, is_continued: bool) -> None:
+        if self.method not in ("auto", "pcd", "pt"):
+            raise ValueError(f"method must be 'auto', 'pcd' or 'pt', not {self.method!r}.")
+        if not is_auto(self.pretraining_epochs):
+            check_count("pretraining_epochs", self.pretraining_epochs, minimum=0)
+        sizes = None if is_auto(self.hidden_layer_sizes) else self._sizes()
+        if is_continued and sizes not in (None, present := tuple(map(len, self.hidden_biases_))):
+            raise ValueError(f"hidden_layer_sizes={sizes}, but the model has {present}. Keep those, or fit afresh.")
+
+    def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
+        return super()._plan({**fixed, "inference": "mean_field"}, job)
+
+    def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
+        shapes = list(pairwise([len(smoothed_rates), *self._sizes()]))
+        n_weights = sum((below + 63) * (above + 63) for below, above in shapes)
+        check_memory(f"Training {n_weights:,} weights", BYTES_PER_WEIGHT * n_weights, "Lower hidden_layer_sizes.")
+        visible = self._visible_layer(
+            self._visible_units().field_for_mean(smoothed_rates), np.ones(len(smoothed_rates))
+        )
+        hidden = [self._hidden_layer(defaults.first_hidden_bias(size)) for size in self._sizes()]
+        couplings = [Coupling(k, k + 1, defaults.first_weights(shape, generator)) for k, shape in enumerate(shapes)]
+        return Machine((visible, *hidden), tuple(couplings))
+
+    def _pretrained(self, machine: Machine, X: Any, weights: Any, checkpoint: Checkpoint | None, seed: int) -> Machine:
+        """Each RBM doubles the input to a layer that will have two neighbours, so that the halves add up."""
+        if self.pretraining_epochs == 0:
+            return machine
+        stages = Stages(checkpoint, seed, lambda: {"is_pretraining": True}) if checkpoint else None
+        fixed = {
+            name: value for name in ("pretraining_epochs", "n_epochs") if not is_auto(value := getattr(self, name))
+        }
+        settings = deep_defaults.pretraining(fixed, round(self.n_effective_rows_) or 1)
+        settings |= {name: getattr(self, name) for name in ("visible", "device", "n_threads", "verbose")}
+        gains, rbms = [1, *[2] * (len(machine.hidden) - 1), 1], []
+        for k, size in enumerate(self._sizes()):
+            rbms.append(
+                _DoublingRBM(
+                    size, sequence_identity=None, random_state=(stages.seed if stages else seed) + k, **settings
+                )
+            )
+            rbms[k].gains = gains[k], gains[k + 1]
+        train_stack(rbms, X, weights, stages)
+
+        stack = [rbm._machine() for rbm in rbms]
+        layers = [stack[0].layers[VISIBLE], *(rbm.layers[HIDDEN] for rbm in stack)]
+        for k, above in enumerate(stack[1:], HIDDEN):
+            layers[k] = replace(layers[k], bias=layers[k].bias + above.layers[VISIBLE].bias)
+        return Machine(
+            tuple(layers), tuple(Coupling(k, k + 1, rbm.couplings[0].weights) for k, rbm in enumerate(stack))
+        )
+
+    def _restore(self, document: dict[str, Any]) -> Self:
+        if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
+            self.hidden_layer_sizes = tuple(self.hidden_layer_sizes)
+        return super()._restore(document)
+
+
+class _DoublingRBM(RBM):
+    gains: tuple[int, int]  # Factors on the fields of the visible and the hidden layer.
+
+    def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
+        plan, n_held_out = super()._plan(fixed, job)
+        return replace(plan, gains=self.gains), n_held_out
+
+    def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
+        machine = super()._first_machine(smoothed_rates, generator)
+        layers = [
+            replace(layer, bias=layer.bias / gain) for layer, gain in zip(machine.layers, self.gains, strict=True)
+        ]
+        return replace(machine, layers=tuple(layers))
+
+    def _on_device(self) -> DeviceMachine:
+        """For `transform`, which gives the next RBM its data."""
+        machine = self._machine()
+        visible_bias, hidden_bias, weights, *rest = machine.parameters
+        scaled = [visible_bias, self.gains[HIDDEN] * hidden_bias, self.gains[HIDDEN] * weights, *rest]
+        return DeviceMachine(self._backend(), machine.with_parameters(scaled))
