@@ -78,7 +78,8 @@ class DeepAutoencoder(CodingModel):
 
     def _pretrain(self, call: Call) -> Network:
         stack = self._stack(call, deep_defaults.autoencoder_pretraining, code="gaussian")
-        return Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
+        unrolled = Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
+        return self._livened(call, unrolled, self._filled(call.table))
 
     def _fine_tune(self, call: Call) -> None:
         rows = self._filled(call.table)

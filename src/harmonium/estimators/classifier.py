@@ -103,7 +103,9 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         stack = self._stack(call, deep_defaults.pretraining)
         recognition = Network.upward(stack).part(0, len(stack) - 1)
         if recognition.hidden:
-            recognition = self._learn_targets(call, self._with_head(recognition), is_last=False).part(0, len(stack) - 1)
+            recognition = self._learn_targets(call, self._with_head(call, recognition), is_last=False).part(
+                0, len(stack) - 1
+            )
         shares = column_means(self._backend(), self._output_units(), call.targets, call.pool.spread(len(call.pool)))
         return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))
 

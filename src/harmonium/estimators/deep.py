@@ -28,6 +28,7 @@ from harmonium.estimators.resumable import ResumableModel
 from harmonium.estimators.stacking import train_stack
 from harmonium.learning.backpropagation import Backpropagation
 from harmonium.learning.epochs import Pool
+from harmonium.learning.livening import livened
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
@@ -39,7 +40,7 @@ from harmonium.sampling.base_rates import column_means
 from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
-_ROWS_FOR_BASE_RATES = 5_000
+_ROWS_FOR_MOMENTS = 5_000
 
 
 @dataclass
@@ -57,8 +58,8 @@ class Call:
     stages: Stages | None = None
 
     @property
-    def rows_for_rates(self) -> np.ndarray:
-        return self.pool.spread(min(len(self.pool), _ROWS_FOR_BASE_RATES))
+    def some_rows(self) -> np.ndarray:
+        return self.pool.spread(min(len(self.pool), _ROWS_FOR_MOMENTS))
 
 
 class DeepModel(ResumableModel):
@@ -152,7 +153,7 @@ class DeepModel(ResumableModel):
                 self.history_, self._training, self.input_model_ = [], None, None
                 self.hidden_layer_sizes_ = call.fixed.get("sizes") or self._default_sizes()
                 rows = self._rows(call.table)
-                self.base_rates_ = column_means(self._backend(), self._visible_units(), rows, call.rows_for_rates)
+                self.base_rates_ = column_means(self._backend(), self._visible_units(), rows, call.some_rows)
                 self._model = self._pretrain(call)
             self._fine_tune(call)
             self.__dict__.pop("_unfinished_start", None)
@@ -205,7 +206,7 @@ class DeepModel(ResumableModel):
     def _belief(self, call: Call, stack: list[Machine], recognition: Network | None = None) -> BeliefNetwork:
         """By default the recognition network is the stack's own."""
         recognition = recognition or Network.upward(stack).part(0, len(stack) - 1)
-        features = forward_means(self._backend(), recognition, self._filled(call.table), call.rows_for_rates)
+        features = forward_means(self._backend(), recognition, self._filled(call.table), call.some_rows)
         generative = Network.downward(stack).part(1, len(stack))
         return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
 
@@ -233,6 +234,9 @@ class DeepModel(ResumableModel):
             return self._backend().rows(np.where(table.gaps, self.base_rates_.astype(np.float32), states))
         model = self._borrowed(self.input_model_)
         return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])
+
+    def _livened(self, call: Call, network: Network, inputs: Rows) -> Network:
+        return livened(self._backend(), network, inputs, call.some_rows, call.seed)
 
     def _backpropagate(
         self, call: Call, network: Network, inputs: Rows, targets: Rows, dropout: Sequence[float], *, is_last: bool

@@ -31,7 +31,7 @@ def dropout(fixed: dict[str, Any], network: Machine) -> list[float]:
     inputs, *hidden, outputs = network.layers
     strength = 1.0 if outputs.units.is_discrete else 0.25
     return [
-        fixed.get("input_dropout", strength * min(0.2, inputs.size / 320)),
+        fixed.get("input_dropout", strength * min(0.2, max(0, inputs.size - 16) / 240)),
         *(fixed.get("dropout", strength * min(0.5, layer.size / 1000)) for layer in hidden),
     ]
 

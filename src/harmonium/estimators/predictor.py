@@ -13,7 +13,7 @@ from harmonium.estimators.checks import check_choice, check_number, is_auto
 from harmonium.estimators.deep import Call, DeepModel
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
-from harmonium.model.machine import HIDDEN, VISIBLE, Layer
+from harmonium.model.machine import HIDDEN, VISIBLE
 from harmonium.model.network import Network, side_by_side
 from harmonium.sampling.forward import forward_means
 
@@ -126,8 +126,9 @@ class DeepPredictor(DeepModel):
     def _pretrain(self, call: Call) -> Any:
         self.pretraining_ = self.pretraining
         if self.pretraining is None:
-            units = [self._visible_units(), *(Units.of(BINARY, size) for size in self.hidden_layer_sizes_)]
-            body = Network.random(units, np.random.default_rng(call.seed))
+            body = Network.of_inputs(self._visible_units())
+            for size in self.hidden_layer_sizes_:
+                body = body.with_layer(Units.of(BINARY, size))
         elif self.pretraining == "dbm":
             body = self._from_boltzmann_machine(call)
         else:
@@ -135,14 +136,13 @@ class DeepPredictor(DeepModel):
             body = Network.upward(stack)
             if self.pretraining == "dbn":
                 body = self._run_up_down(call, self._belief(call, stack), is_last=False).encoder
-        return self._with_head(body)
+        return self._with_head(call, body)
 
     def _from_boltzmann_machine(self, call: Call) -> Network:
         raise NotImplementedError
 
-    def _with_head(self, body: Network) -> Network:
-        units = self._output_units()
-        return body.with_output(Layer(units, np.zeros(units.starts[-1])))
+    def _with_head(self, call: Call, body: Network) -> Network:
+        return self._livened(call, body.with_layer(self._output_units()), self._inputs(call.table))
 
     def _fine_tune(self, call: Call) -> None:
         self._learn_targets(call, self._model, is_last=True)

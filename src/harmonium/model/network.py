@@ -1,6 +1,5 @@
 """Directed networks, and how a stack of RBMs unrolls into them."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -41,17 +40,6 @@ class Network(Machine):
         layers = stack[-1].layers[HIDDEN], *(rbm.layers[VISIBLE] for rbm in reversed(stack))
         return cls(layers, chain([rbm.couplings[0].weights.T for rbm in reversed(stack)]))
 
-    @classmethod
-    def random(cls, units: Sequence[Units], generator: np.random.Generator) -> Self:
-        """Weights that keep the size of signals through logistic units (Glorot & Bengio 2010), around inputs of ½."""
-        layers, weights = [*cls.of_inputs(units[0]).layers], []
-        for below, above in itertools.pairwise(units):
-            shape = below.starts[-1], above.starts[-1]
-            gain = 4 if above.is_binary else 1
-            weights.append(gain * np.sqrt(2 / sum(shape)) * generator.standard_normal(shape))
-            layers.append(Layer(above, -below.mean(np.zeros(shape[0])) @ weights[-1]))
-        return cls(tuple(layers), chain(weights))
-
     @property
     def weights(self) -> list[np.ndarray]:
         return [coupling.weights for coupling in self.couplings]
@@ -71,8 +59,9 @@ class Network(Machine):
     def followed_by(self, other: "Network") -> Self:
         return type(self)(self.layers + other.layers[1:], chain(self.weights + other.weights))
 
-    def with_output(self, layer: Layer) -> Self:
-        """A further layer, whose weights are zero."""
+    def with_layer(self, units: Units) -> Self:
+        """A further layer, whose parameters are zero."""
+        layer = Layer(units, np.zeros(units.starts[-1]))
         return type(self)((*self.layers, layer), chain([*self.weights, np.zeros((self.layers[-1].size, layer.size))]))
 
     def with_unit_variance(self) -> Self:
