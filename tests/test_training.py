@@ -1,12 +1,9 @@
-import signal
-
 import numpy as np
 import pytest
 from oracle import Oracle, frequencies, random_parameters
 from scipy import sparse
 
 import harmonium as hm
-from harmonium.learning.trainer import Trainer
 
 PLAIN = {
     "learning_rate": 1.0,
@@ -156,30 +153,6 @@ def test_divergence_is_an_error_that_leaves_the_model_as_it_was(digits, settings
         model.set_params(**settings).fit(digits[:, :30])
     np.testing.assert_array_equal(model.weights_, before)
     assert model.transform(digits).shape == (len(digits), 8)
-
-
-@pytest.fixture
-def interrupt(monkeypatch):
-    """Runs a fit in small pieces, with a checkpoint after each, until Ctrl-C after the given number."""
-
-    def fit(model, rows, n_pieces):
-        advance, calls = Trainer.advance, iter(range(n_pieces - 1))
-
-        def advance_or_stop(trainer):
-            if next(calls, None) is None:
-                signal.raise_signal(signal.SIGINT)
-            advance(trainer)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Trainer, "advance", advance_or_stop)
-            patch.setattr("harmonium.backends.Program.steps_per_slice", 7)
-            patch.setattr("harmonium.estimators.checkpoint._SECONDS_BETWEEN_WRITES", 0)
-            patch.setattr("harmonium.estimators.checkpoint._LARGEST_SHARE_OF_TIME", np.inf)
-            with pytest.raises(KeyboardInterrupt):
-                model.fit(rows)
-        return model
-
-    return fit
 
 
 @pytest.mark.parametrize("settings", [{}, {"recipe": "hinton2006", "n_epochs": 30}])

@@ -10,6 +10,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from harmonium.data.schema import listed
+from harmonium.data.unit_choice import moments
+
+_ROUNDING = 1e-12
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +61,25 @@ def read_values(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"y must hold numbers ({error}). To predict labels, use a classifier.") from error
     _check_finite(values)
     return values, is_known
+
+
+def labelled_weights(weights: np.ndarray | None, is_known: np.ndarray) -> np.ndarray:
+    """Each row's weight, or zero if it has no target."""
+    weights = is_known * (1.0 if weights is None else weights)
+    if not weights.any():
+        raise ValueError("Every row that has a label has a sample weight of zero.")
+    return weights
+
+
+def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and standard deviation of each target, in the shape of one row."""
+    columns = values.reshape(len(values), -1)
+    mean, scale = moments(columns)  # Safe on any scale, as the squares below then are.
+    standard = (columns - mean) / scale
+    shift = np.average(standard, axis=0, weights=weights)
+    spread = np.sqrt(np.average(np.square(standard - shift), axis=0, weights=weights))
+    mean, scale = mean + scale * shift, scale * np.where(spread > _ROUNDING, spread, 1)
+    return mean.reshape(values.shape[1:]), scale.reshape(values.shape[1:])
 
 
 def _as_array(y: Any, n_rows: int) -> np.ndarray:

@@ -74,7 +74,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
             belief = belief.given_label(classes.index(given))
         return self._draw(belief, n_samples, n_steps, random_state)
 
-    def _targets(self, y: Any, n_rows: int, *, reset: bool) -> tuple[Rows, np.ndarray]:
+    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Rows, np.ndarray]:
         labels, is_known = read_labels(y, n_rows)
         if reset:
             self.classes_ = np.unique(labels)

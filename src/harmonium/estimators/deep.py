@@ -1,5 +1,6 @@
 """What the directed models share: pretraining, then fine-tuning, as stages of one resumable fit."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
+from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Checkpoint, Stages, stage_of
 from harmonium.estimators.checks import (
     check_choice,
     check_count,
     check_layer_sizes,
+    check_memory,
     check_parameter,
     check_row_weights,
     check_seed,
@@ -41,6 +44,7 @@ from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
 _ROWS_FOR_MOMENTS = 5_000
+_BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
 
 @dataclass
@@ -127,7 +131,9 @@ class DeepModel(ResumableModel):
     def _restore_model(self, document: dict[str, Any]) -> Any:
         raise NotImplementedError
 
-    def _targets(self, y: Any, n_rows: int, *, reset: bool) -> tuple[Rows, np.ndarray] | None:
+    def _targets(
+        self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool
+    ) -> tuple[Rows, np.ndarray] | None:
         """The states of the output units, and which rows have them."""
         return None
 
@@ -152,6 +158,7 @@ class DeepModel(ResumableModel):
             if not is_continued:
                 self.history_, self._training, self.input_model_ = [], None, None
                 self.hidden_layer_sizes_ = call.fixed.get("sizes") or self._default_sizes()
+                self._check_memory()
                 rows = self._rows(call.table)
                 self.base_rates_ = column_means(self._backend(), self._visible_units(), rows, call.some_rows)
                 self._model = self._pretrain(call)
@@ -164,11 +171,9 @@ class DeepModel(ResumableModel):
         table = self._encode(X, reset=not is_continued)
         rows, targets = self._rows(table), None
         weights = tuned_weights = check_row_weights(sample_weight, rows.n_rows)
-        if found := self._targets(y, rows.n_rows, reset=not is_continued):
+        if found := self._targets(y, rows.n_rows, weights, reset=not is_continued):
             targets, is_known = found
-            tuned_weights = is_known * (1.0 if weights is None else weights)
-            if not tuned_weights.any():
-                raise ValueError("Every row that has a label has a sample weight of zero.")
+            tuned_weights = labelled_weights(weights, is_known)
             rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
         call = Call(X, table, weights, targets, Pool.of(rows, tuned_weights), fixed, seed, streaming)
         if streaming:
@@ -179,6 +184,11 @@ class DeepModel(ResumableModel):
             call.stages = Stages(Checkpoint(self.checkpoint, identity), seed, self._document_so_far)
             call.seed = call.stages.seed
         return call
+
+    def _check_memory(self) -> None:
+        sizes = self.encoding_.n_units, *self.hidden_layer_sizes_
+        n_weights = sum(below * above for below, above in itertools.pairwise(sizes))
+        check_memory(f"Training {n_weights:,} weights", _BYTES_PER_WEIGHT * n_weights, "Lower hidden_layer_sizes.")
 
     def _machine_settings(self, call: Call, depth: int) -> dict[str, Any]:
         """For an undirected model that pretrains this one."""

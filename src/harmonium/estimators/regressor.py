@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from harmonium.backends import Rows
-from harmonium.data.targets import read_values
-from harmonium.data.unit_choice import moments
+from harmonium.data.targets import labelled_weights, read_values, weighted_moments
 from harmonium.estimators.checks import check_parameter
 from harmonium.estimators.predictor import DeepPredictor
 from harmonium.formulas.units import GAUSSIAN, Units
@@ -35,11 +34,12 @@ class DeepRegressor(MultiOutputMixin, RegressorMixin, DeepPredictor):
         outputs = self._outputs(X)
         return np.asarray(outputs.reshape(-1, *self.target_mean_.shape) * self.target_scale_ + self.target_mean_)
 
-    def _targets(self, y: Any, n_rows: int, *, reset: bool) -> tuple[Rows, np.ndarray]:
+    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Rows, np.ndarray]:
         values, is_known = read_values(y, n_rows)
         if reset:
-            mean, scale = moments(values.reshape(len(values), -1))
-            self.target_mean_, self.target_scale_ = mean.reshape(values.shape[1:]), scale.reshape(values.shape[1:])
+            self.target_mean_, self.target_scale_ = weighted_moments(
+                values, labelled_weights(weights, is_known)[is_known]
+            )
         if values.shape[1:] != self.target_mean_.shape:
             raise ValueError(f"Each row's y has the shape {values.shape[1:]}, not {self.target_mean_.shape} as before.")
         states = np.zeros((n_rows, self.target_mean_.size), np.float32)
