@@ -14,6 +14,10 @@ def grey_images(folder: Path, split: str = "train") -> np.ndarray:
     return read_table(folder / "mnist" / f"{split}-images-idx3-ubyte.gz") / np.float32(255)
 
 
+def labels(folder: Path, split: str = "train") -> np.ndarray:
+    return np.ravel(read_table(folder / "mnist" / f"{split}-labels-idx1-ubyte.gz"))
+
+
 def stand_in_images(n_rows: int) -> np.ndarray:
     """scikit-learn's digits, enlarged to MNIST's size and border."""
     enlarged = np.pad(zoom(load_digits().images / 16, (1, 2.5, 2.5), order=1), ((0, 0), (4, 4), (4, 4)))

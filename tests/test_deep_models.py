@@ -22,7 +22,7 @@ KINDS = {
     "belief-network": hm.DeepBeliefNetwork(),
     "regressor": hm.DeepRegressor(),
     "regressor-dbn": hm.DeepRegressor(pretraining="dbn"),
-    **{f"classifier-{way}": hm.DeepClassifier(pretraining=way) for way in ("rbm", "dbn", None)},
+    **{f"classifier-{way}": hm.DeepClassifier(pretraining=way) for way in ("rbm", "dbn", "dbm", None)},
 }
 every_kind = pytest.mark.parametrize("kind", KINDS)
 

@@ -62,6 +62,11 @@ class Call:
     stages: Stages | None = None
 
     @property
+    def n_rows(self) -> int:
+        """For pretraining, with a whole-number weight as that many rows."""
+        return len(Pool.of(self.table.rows, self.sample_weight))
+
+    @property
     def some_rows(self) -> np.ndarray:
         return self.pool.spread(min(len(self.pool), _ROWS_FOR_MOMENTS))
 
@@ -194,7 +199,7 @@ class DeepModel(ResumableModel):
         """For an undirected model that pretrains this one."""
         seed = int(np.random.default_rng([call.seed, depth]).integers(2**63))
         passed_on = {name: getattr(self, name) for name in ("visible", "device", "n_threads", "verbose")}
-        return {**passed_on, "random_state": seed}
+        return {**passed_on, "sequence_identity": None, "random_state": seed}
 
     def _stack(
         self, call: Call, choose: Callable[[dict[str, Any], int], dict[str, Any]], code: str = "binary"
@@ -203,9 +208,9 @@ class DeepModel(ResumableModel):
 
         `code` is the kind of the top units.
         """
-        settings = choose(call.fixed, len(Pool.of(call.table.rows, call.sample_weight)))
+        settings = choose(call.fixed, call.n_rows)
         rbms = [
-            RBM(size, sequence_identity=None, **settings, **self._machine_settings(call, depth))
+            RBM(size, **settings, **self._machine_settings(call, depth))
             for depth, size in enumerate(self.hidden_layer_sizes_)
         ]
         rbms[-1].hidden = code
@@ -227,7 +232,7 @@ class DeepModel(ResumableModel):
         return self.encoding_.decode(states, states=True)
 
     def _keep_input_model(self, model: Any) -> None:
-        model._training, self.input_model_ = None, model
+        model._training, model.checkpoint, self.input_model_ = None, None, model
 
     def _borrowed(self, model: Any) -> Any:
         """An inner estimator under this one's present settings."""
@@ -323,12 +328,13 @@ class DeepModel(ResumableModel):
         if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
             self.hidden_layer_sizes = tuple(self.hidden_layer_sizes)
         self.base_rates_ = check_parameter("base_rates", document["base_rates"], (self.encoding_.n_units,))
-        self.input_model_ = document["input_model"] and self._restore_input_model(document["input_model"])
+        inner = document["input_model"]
+        self.input_model_ = inner and self._input_model_class()(**inner["settings"])._restore(inner)
         if self.input_model_ and self.input_model_.encoding_.n_units != self.encoding_.n_units:
             raise ValueError("the model that fills gaps has other columns")
         self.history_, self._training = document["history"], TrainingState(**document["training"])
         self._model = self._restore_model(document)
         return self
 
-    def _restore_input_model(self, document: dict[str, Any]) -> GenerativeModel:
-        return RBM(**document["settings"])._restore(document)
+    def _input_model_class(self) -> Any:
+        return RBM

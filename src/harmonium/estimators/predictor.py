@@ -9,8 +9,10 @@ import numpy as np
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
 from harmonium.estimators import deep_defaults
+from harmonium.estimators.checkpoint import stage_of
 from harmonium.estimators.checks import check_choice, check_number, is_auto
 from harmonium.estimators.deep import Call, DeepModel
+from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
 from harmonium.model.machine import HIDDEN, VISIBLE
@@ -139,7 +141,13 @@ class DeepPredictor(DeepModel):
         return self._with_head(call, body)
 
     def _from_boltzmann_machine(self, call: Call) -> Network:
-        raise NotImplementedError
+        settings = deep_defaults.pretraining(call.fixed, call.n_rows) | self._machine_settings(call, 0)
+        dbm = DeepBoltzmannMachine(self.hidden_layer_sizes_, **settings)
+        dbm.checkpoint = stage_of(call.stages, "dbm")
+        self._keep_input_model(dbm.fit(call.X, sample_weight=call.sample_weight))
+        machine = dbm._machine()
+        network = Network(machine.layers, machine.couplings)
+        return network.with_feedback_input() if self._takes_feedback() else network
 
     def _with_head(self, call: Call, body: Network) -> Network:
         return self._livened(call, body.with_layer(self._output_units()), self._inputs(call.table))
@@ -160,6 +168,9 @@ class DeepPredictor(DeepModel):
         if self._takes_feedback():
             inputs = side_by_side(inputs, Units.of(BINARY, self.hidden_layer_sizes_[1]))
         return restore_chain(Network, document["network"], {0: inputs, -1: self._output_units()})
+
+    def _input_model_class(self) -> Any:
+        return DeepBoltzmannMachine if self.pretraining_ == "dbm" else super()._input_model_class()
 
     def _document(self) -> dict[str, Any]:
         return {**super()._document(), "pretraining": self.pretraining_}
