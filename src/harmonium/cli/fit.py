@@ -79,11 +79,14 @@ class _FitCommand(click.Command):
     help="Rows that agree in this share of columns share one weight. 0.8 for alignments, else off.",
 )
 @click.option("--no-reweighting", is_flag=True, help="Give every sequence of an alignment the same weight.")
-@click.option("--epochs", "n_epochs", type=COUNT, metavar="N", help="Passes over the data.")
+@click.option(
+    "--epochs", "n_epochs", type=COUNT, metavar="N", help="Passes over the data; in a deep model, of fine-tuning."
+)
+@click.option("--pretraining-epochs", type=COUNT, metavar="N", help="For deep models: passes for each layer's RBM.")
 @click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
 @click.option(
     "--method",
-    type=click.Choice(["auto", "cd", "pcd", "pt", "ptt", "exact", "pseudo_likelihood"]),
+    type=click.Choice(["auto", "cd", "pcd", "pt", "exact", "pseudo_likelihood"]),
     help="Contrastive divergence: plain, persistent or tempered. The last two are for bm with no hidden units.",
 )
 @click.option("--gibbs-steps", "n_gibbs_steps", type=COUNT, metavar="N", help="Gibbs sweeps per update.")
@@ -93,6 +96,8 @@ class _FitCommand(click.Command):
 @click.option("--learning-rate", type=click.FloatRange(0, min_open=True), metavar="X", help="Step size.")
 @click.option("--momentum", type=_FRACTION, metavar="X", help="Share of the last step kept in the next.")
 @click.option("--weight-decay", type=click.FloatRange(0), metavar="X", help="L2 penalty on the weights.")
+@click.option("--dropout", type=_FRACTION, metavar="X", help="Share of hidden units that a predictor drops.")
+@click.option("--input-dropout", type=_FRACTION, metavar="X", help="Share of inputs that a predictor drops.")
 @click.option("--l1", type=click.FloatRange(0), metavar="X", help="For bm: L1 penalty on the couplings.")
 @click.option("--centering/--no-centering", default=None, help="Centre the units when computing gradients.")
 @click.option("--validation-fraction", type=_FRACTION, metavar="X", help="Share of the rows held out.")

@@ -9,7 +9,7 @@ from harmonium.cli.models import SHALLOW, kind_of
 
 def report_training(model: Any, output: Path, n_rows: int, as_json: bool) -> None:
     encoding, history, kind = model.encoding_, model.history_, kind_of(model)
-    sizes = [len(model.hidden_bias_)] if kind in SHALLOW else list(model.hidden_layer_sizes_)
+    sizes = _hidden_sizes(model, kind)
     n_visible, n_epochs = len(encoding.modelled), history[-1]["epoch"] if history else 0
     lines = _describe_rows(model, n_rows)
     if getattr(model, "recipe", None) == "hinton2006" and kind == "rbm":
@@ -30,6 +30,12 @@ def report_training(model: Any, output: Path, n_rows: int, as_json: bool) -> Non
         "history": history,
     }
     report("\n".join(lines), fields, as_json)
+
+
+def _hidden_sizes(model: Any, kind: str) -> list[int]:
+    if kind in SHALLOW:
+        return [len(model.hidden_bias_)]
+    return list(map(len, model.hidden_biases_) if kind == "dbm" else model.hidden_layer_sizes_)
 
 
 def _describe_rows(model: Any, n_rows: int) -> list[str]:

@@ -9,7 +9,7 @@ import click
 from harmonium.cli import options
 from harmonium.cli.inputs import find_column
 from harmonium.cli.messages import report_rows
-from harmonium.cli.models import load_model
+from harmonium.cli.models import kind_of, load_model
 from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_output
 
@@ -29,6 +29,7 @@ def _parse_shape(context: click.Context, option: click.Parameter, text: str | No
 @click.option(
     "--given", multiple=True, callback=options.parse_pairs, metavar="COLUMN=VALUE", help="Fix a cell. May be repeated."
 )
+@click.option("--label", metavar="CLASS", help="For a classifier: the class to draw.")
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
 @click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square by default.")
 @options.seed_option
@@ -39,6 +40,7 @@ def sample(
     n_samples: int,
     output: Path,
     given: dict[str, str],
+    label: str | None,
     n_steps: int | None,
     shape: tuple[int, int] | None,
     random_state: int | None,
@@ -47,7 +49,7 @@ def sample(
 ) -> None:
     """Draw new rows from MODEL.
 
-    MODEL is an rbm, bm, dbn or dbm.
+    MODEL is an rbm, bm, dbn or dbm, or a classifier with --pretraining dbn.
     """
     from harmonium.data.fasta import is_fasta, write_fasta
     from harmonium.data.writers import TABLE_EXTENSIONS, write_table
@@ -70,9 +72,15 @@ def sample(
             raise click.ClickException(f"Cannot write {output}: text makes no picture. Write a table.")
         tile_shape(len(encoding.modelled), shape)
 
-    rows = model.sample(
-        n_samples, given=_given_cells(given, encoding) or None, n_steps=n_steps, random_state=random_state
-    )
+    if kind_of(model) == "classifier":
+        if given:
+            raise click.UsageError("A classifier draws rows of a class. Give --label in place of --given.")
+        condition = None if label is None else _find_class(label, model.classes_.tolist())
+    elif label is not None:
+        raise click.UsageError("--label is for classifiers. Give --given COLUMN=VALUE.")
+    else:
+        condition = _given_cells(given, encoding) or None
+    rows = model.sample(n_samples, given=condition, n_steps=n_steps, random_state=random_state)
     if is_picture:
         with atomic_write(output) as file:
             image_grid(rows, shape).save(file, "PNG")
@@ -81,6 +89,12 @@ def sample(
     else:
         write_table(output, rows)
     report_rows(output, rows.shape, as_json)
+
+
+def _find_class(text: str, classes: list[Any]) -> Any:
+    from harmonium.data.columns import meaning
+
+    return next((name for name in classes if meaning(name) == meaning(text) or str(name) == text), text)
 
 
 def _given_cells(given: dict[str, str], encoding: Any) -> dict[Any, Any]:
