@@ -1,0 +1,76 @@
+"""A deep machine is a general one whose hidden couplings join only neighbouring layers."""
+
+import numpy as np
+import pytest
+from general_oracle import GeneralOracle
+from scipy.special import entr, expit
+from sklearn.exceptions import ConvergenceWarning
+
+import harmonium as hm
+from harmonium.likelihood import posterior
+
+
+def tiny(sizes, scale=0.8):
+    rng, ends = np.random.default_rng(0), np.cumsum([0, *sizes])
+    whole, bias = np.zeros((ends[-1],) * 2), rng.normal(0, 0.5, ends[-1])
+    layers = [slice(*ends[k : k + 2]) for k in range(len(sizes))]
+    for below, above in zip(layers, layers[1:], strict=False):
+        whole[below, above] = rng.normal(0, scale, whole[below, above].shape)
+    weights = [whole[below, above] for below, above in zip(layers, layers[1:], strict=False)]
+    model = hm.DeepBoltzmannMachine.from_parameters(weights, bias[layers[0]], [bias[k] for k in layers[1:]])
+    whole, n = whole + whole.T, sizes[0]
+    parameters = whole[:n, n:], whole[:n, :n], whole[n:, n:], bias[:n], bias[n:]
+    return model, GeneralOracle(["binary"] * n, ["binary"] * (ends[-1] - n), *parameters, np.ones(n))
+
+
+def mean_field(oracle):
+    W, _, J, _, b = oracle.parameters
+    means = np.full((len(oracle.v), len(b)), 0.5)
+    for unit in list(range(len(b))) * 200:
+        means[:, unit] = expit(oracle.v @ W[:, unit] + means @ J[:, unit] + b[unit])
+    return means
+
+
+DEPTHS = pytest.mark.parametrize("sizes", [(5, 4, 3), (4, 3, 3, 2)])
+
+
+@DEPTHS
+def test_samples_and_log_z(sizes):
+    model, oracle = tiny(sizes)
+    assert oracle.chance_of_fit(model.sample(30_000, n_steps=50, random_state=0)) > 1e-3
+    given = [1, *[np.nan] * (sizes[0] - 1)]
+    assert oracle.chance_of_fit(model.sample(20_000, given, 50, 0), oracle.p * oracle.matches(given)) > 1e-3
+    assert model.log_partition("exact").value == pytest.approx(oracle.log_z)
+    annealed = model.log_partition("ais", n_temperatures=500)
+    assert annealed.low < oracle.log_z < annealed.high < annealed.low + 0.1
+
+
+@DEPTHS
+def test_the_bound_is_that_of_mean_field_and_lies_below_the_likelihood(sizes):
+    model, oracle = tiny(sizes)
+    (W, _, J, a, b), means, scores = oracle.parameters, mean_field(oracle), model.score_samples(oracle.rows)
+    bound = ((oracle.v @ W + means @ J / 2 + b) * means + entr(means) + entr(1 - means)).sum(axis=1) + oracle.v @ a
+    np.testing.assert_allclose(scores, bound - oracle.log_z, atol=1e-4)
+    np.testing.assert_allclose(model.transform(oracle.rows), means[:, -sizes[-1] :], atol=1e-3)
+    assert (scores < oracle.log_p).all()
+    assert model.log_likelihood(oracle.rows).is_bound
+
+
+@pytest.mark.parametrize("method", ["pcd", "pt"])
+def test_the_gradient_is_mean_fields_moments_minus_the_models(method):
+    (model, oracle), rate = tiny((5, 4, 3)), 0.01
+    rows = np.repeat(oracle.rows, 500, axis=0)
+    model.set_params(method=method, batch_size=len(rows), weight_decay=0, centering=False, random_state=0)
+    before = model.set_params(learning_rate=0.0, n_gibbs_steps=10).partial_fit(rows).weights_
+    after = model.set_params(learning_rate=rate, n_gibbs_steps=1).partial_fit(rows).weights_
+    means, (W, _, J, _, _) = mean_field(oracle), oracle.moments(oracle.p)
+    expected = (oracle.v.T @ means / 32 - W)[:, :4], (means.T @ means / 32 - J)[:4, 4:]
+    for old, new, gradient in zip(before, after, expected, strict=True):
+        np.testing.assert_allclose((new - old) / rate, gradient, atol=2.5 / np.sqrt(len(rows)) + 0.005)
+
+
+def test_mean_field_says_when_it_has_not_converged(monkeypatch):
+    monkeypatch.setattr(posterior, "MEAN_FIELD_SWEEPS", 2)
+    model, oracle = tiny((5, 4, 3), scale=2)
+    with pytest.warns(ConvergenceWarning, match="of 32 rows"):
+        model.transform(oracle.rows)
