@@ -13,7 +13,7 @@ LAYERS = [
     "learning likelihood",
     "data storage",
     "estimators",
-    "cli plots",
+    "cli diagnostics plots",
 ]
 HEIGHTS = {package: height for height, layer in enumerate(LAYERS) for package in layer.split()}
 

@@ -12,6 +12,7 @@ from harmonium.cli.impute import impute
 from harmonium.cli.messages import OneLineGroup
 from harmonium.cli.mutations import mutations
 from harmonium.cli.predict import predict
+from harmonium.cli.report import report
 from harmonium.cli.sample import sample
 from harmonium.cli.score import score
 from harmonium.cli.transform import transform
@@ -20,7 +21,7 @@ from harmonium.cli.transform import transform
 @click.group(
     "harmonium",
     cls=OneLineGroup,
-    commands=[fit, score, sample, transform, impute, predict, couplings, mutations],
+    commands=[fit, score, sample, transform, impute, predict, couplings, mutations, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="harmonium")
