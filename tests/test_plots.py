@@ -1,6 +1,14 @@
+import subprocess
+import sys
+
+import matplotlib
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
+import harmonium as hm
+from harmonium import plots
+from harmonium.diagnostics import Diagnosis
 from harmonium.plots import image_grid
 
 BORDER = 64
@@ -54,3 +62,41 @@ def test_small_images_are_enlarged():
 def test_bad_requests_are_explained(rows, options, message):
     with pytest.raises(ValueError, match=message):
         image_grid(rows, **options)
+
+
+def test_matplotlib_waits_for_a_figure():
+    code = "import sys, harmonium.cli, harmonium.plots; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_figures_show_the_numbers_and_leave_the_settings_alone(digits):
+    model = hm.RBM(4, n_epochs=3, random_state=0, n_threads=1).fit(digits)
+    diagnosis, settings = Diagnosis(model, digits, quick=True, n_samples=50), matplotlib.rcParams.copy()
+    assert_allclose(plots.plot_learning(diagnosis).axes[0].lines[0].get_ydata(), [r["error"] for r in model.history_])
+    points = plots.plot_moments(diagnosis).axes[0].collections[0].get_offsets()
+    assert_allclose(np.sort(points[:, 0]), np.sort(digits.mean(axis=0)), atol=1e-6)
+    samples = plots.plot_samples(diagnosis)
+    assert_array_equal(samples.axes[1].images[0].get_array()[1:17:2, 1:17:2].ravel(), 255 * diagnosis.samples[0])
+    assert samples._repr_png_().startswith(b"\x89PNG")
+    assert dict.items(matplotlib.rcParams) == dict.items(settings)
+    assert "matplotlib.pyplot" not in sys.modules
+    with pytest.raises(ValueError, match="no couplings"):
+        plots.plot_couplings(diagnosis)
+
+
+def test_couplings_are_drawn_as_the_model_states_them():
+    couplings = np.array([[0, 0.5, 0], [0.5, 0, -1], [0, -1, 0]])
+    model = hm.BoltzmannMachine.from_parameters(None, np.zeros(3), None, visible_couplings=couplings, visible="spin")
+    diagnosis = Diagnosis(model, np.ones((20, 3)))
+    assert_allclose(plots.plot_couplings(diagnosis).axes[0].images[0].get_array(), couplings)
+    assert diagnosis.couplings.strongest(5) == [("1", "2", -1), ("0", "1", 0.5)]
+
+
+def test_sequences_are_drawn_by_letter_and_their_couplings_as_scores():
+    letters = np.random.default_rng(0).choice(list("-ACGU"), (30, 6))
+    model = hm.BoltzmannMachine(2, visible="categorical", n_epochs=2, random_state=0, n_threads=1).fit(letters)
+    diagnosis = Diagnosis(model, letters, quick=True, n_samples=20)
+    drawn = np.array(list(model.alphabet_))[plots.plot_samples(diagnosis).axes[0].images[0].get_array()]
+    assert sorted(map("".join, drawn)) == sorted(map("".join, letters))
+    assert_allclose(plots.plot_couplings(diagnosis).axes[0].images[0].get_array(), model.coupling_scores(), atol=1e-6)
+    assert plots.plot_filters(diagnosis).axes[0].images[0].get_array().shape == (2, 6)

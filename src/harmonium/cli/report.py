@@ -11,6 +11,8 @@ from harmonium.cli.models import SUPERVISED, kind_of, load_model
 from harmonium.cli.outputs import check_output
 from harmonium.cli.sample import _parse_shape
 
+_SLOW_MODEL = 100_000  # Parameters.
+
 
 @click.command()
 @options.model_argument
@@ -65,6 +67,8 @@ def report(
         quick=quick,
         random_state=random_state or 0,
     )
+    if diagnosis.subject.can_sample and not diagnosis.quick and diagnosis.subject.n_parameters > _SLOW_MODEL:
+        messages.notify("Samples and the likelihood may take minutes. --quick takes seconds.")
     advice = write_report(diagnosis, output, title=f"{model_path.name} on {data.path.name}")
     lines = [f"Wrote {output}.", *([f"- {item}" for item in advice] or ["No check found a fault."])]
     fields = {"output": str(output), "advice": [asdict(item) for item in advice], "notes": diagnosis.notes}

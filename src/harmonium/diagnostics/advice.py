@@ -13,6 +13,7 @@ _LATE_GAIN = 0.1  # The last quarter's share of the whole gain.
 _WORST_SHIFT, _TYPICAL_SHIFT = 0.5, 0.15  # Standard deviations.
 _SPREAD_RATIO = 2
 _LEAST_CAPTURED = 0.5
+_MOST_STRENGTH, _STRENGTH_SLACK = 1.25, 0.03  # A factor on the data's typical correlation, and a term beside it.
 _MOST_MEMORY = 0.5
 _MOST_STUCK, _MOST_UNUSED = 0.25, 0.5  # Shares of a layer.
 _MOST_EXCESS_COPIES = 0.2
@@ -47,7 +48,7 @@ def _fit(diagnosis: Diagnosis) -> Iterator[Advice]:
     # Fitted to the rows that it scores, the baseline gains about half a nat per parameter in all.
     slack = 0.01 * len(diagnosis.subject.column_names) + diagnosis.subject.encoding.n_units / min(diagnosis.n_rows, 500)
     if not estimate.reliable:
-        yield Advice("fit", f"The log-likelihood is unreliable: {estimate}.", "Do not compare models by it.")
+        yield Advice("fit", f"The log-likelihood is unreliable: {estimate}.", "Do not rank models by it.")
     elif estimate.high < independent - slack and not estimate.is_bound:
         finding = f"The log-likelihood, {estimate:.2f}, is below the {independent:.2f} of independent columns."
         yield Advice("fit", finding, remedy)
@@ -78,11 +79,11 @@ def _moments(diagnosis: Diagnosis) -> Iterator[Advice]:
     if not (moments := diagnosis.moments):
         return
     encoding = diagnosis.subject.encoding
-    remedy = "Train for longer, and with persistent chains in place of method='cd'."
+    remedy = "Train for longer or with more n_gibbs_steps, and avoid method='cd'."
     remedy += " The short run behind these samples may also be the cause." * diagnosis.quick
     worst = np.abs(moments.shifts).argmax()
     if abs(moments.shifts[worst]) > _WORST_SHIFT or moments.mean_error > _TYPICAL_SHIFT:
-        finding = f"The samples' means are off by {moments.mean_error:.2f} standard deviations on average."
+        finding = f"The samples' means are off, on average by {moments.mean_error:.2f} standard deviations."
         if moments.shifts[worst]:
             data, model = moments.means[:, worst] * encoding.scale[worst] + encoding.shift[worst]
             finding += f" The worst is '{encoding.unit_names()[worst]}': {model:.3g}, where the data have {data:.3g}."
@@ -95,7 +96,11 @@ def _moments(diagnosis: Diagnosis) -> Iterator[Advice]:
             f"Samples of '{encoding.unit_names()[real[worst]]}' spread {ratios[worst]:.2g} times as widely as data."
         )
         yield Advice("moments", finding, "Train for longer. If the column has a long tail, model its logarithm.")
-    if moments.captured is not None and moments.captured < _LEAST_CAPTURED:
+    in_data, in_samples = moments.strengths
+    if in_samples > _MOST_STRENGTH * in_data + _STRENGTH_SLACK:
+        finding = f"Columns correlate more in samples than in data: typically by {in_samples:.2f}, not {in_data:.2f}."
+        yield Advice("moments", finding, "Raise weight_decay or n_gibbs_steps, or train on more rows.")
+    elif moments.captured is not None and moments.captured < _LEAST_CAPTURED:
         finding = f"The samples reproduce {max(moments.captured, 0):.0%} of the correlation between columns."
         yield Advice("moments", finding, "Train for longer, add hidden units or lower weight_decay.")
 

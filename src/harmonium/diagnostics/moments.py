@@ -22,7 +22,15 @@ class Moments:
     mean_error: float  # The root mean square of such shifts over all units, less the part due to chance.
     compared: np.ndarray  # The units whose correlations were taken.
     correlations: np.ndarray  # (2, compared, compared), with NaN within a column.
+    strengths: tuple[float, float]  # Root mean square correlations: the data's as they are, the samples' less noise.
     captured: float | None  # 1 − Σ(r_data − r_model)² / Σ r_data². None if the data show no correlation.
+
+    @property
+    def pearson(self) -> float:
+        """Between the data's correlations and the samples'."""
+        pairs = self.correlations.reshape(2, -1).T
+        pairs = pairs[np.isfinite(pairs).all(axis=1)]
+        return float(correlations(pairs, np.ones(len(pairs), np.float32))[0, 1])
 
 
 def compare_moments(data: np.ndarray, weights: np.ndarray, samples: np.ndarray, units: Units) -> Moments:
@@ -44,7 +52,7 @@ def compare_moments(data: np.ndarray, weights: np.ndarray, samples: np.ndarray, 
         np.array([np.where(is_pair, correlations(x[rows, compared], w[rows]), np.nan) for x, w in sides])
         for rows in (slice(None), slice(0, None, 2), slice(1, None, 2))
     )
-    return Moments(means, np.sqrt(variances), shifts, float(mean_error), compared, whole, _captured(even, odd))
+    return Moments(means, np.sqrt(variances), shifts, float(mean_error), compared, whole, *_agreement(even, odd))
 
 
 def unit_moments(states: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -75,12 +83,15 @@ def independent_log_likelihood(states: np.ndarray, units: Units, scales: np.ndar
     return float(by_unit @ (~np.isnan(states)).mean(axis=0))
 
 
-def _captured(even: np.ndarray, odd: np.ndarray) -> float | None:
+def _agreement(even: np.ndarray, odd: np.ndarray) -> tuple[tuple[float, float], float | None]:
     """Products of estimates from disjoint halves of the rows are squares without the square of the noise."""
     is_used = np.triu(np.isfinite(even + odd).all(axis=0))
+    if not is_used.any():
+        return (0, 0), None
     even, odd = even[:, is_used], odd[:, is_used]
+    strengths = np.sqrt(np.mean((even[0] + odd[0]) ** 2) / 4), np.sqrt(np.mean(even[1] * odd[1]).clip(0))
     signal = even[0] * odd[0]
-    noise = np.sqrt(len(signal)) * np.mean((even[0] - odd[0]) ** 2) / 2 if len(signal) else 0
+    noise = np.sqrt(len(signal)) * np.mean((even[0] - odd[0]) ** 2) / 2
     if signal.sum() <= max(2 * _SIGNIFICANT * noise, 0.001 * len(signal)):
-        return None
-    return float(min(1, 1 - (even[0] - even[1]) @ (odd[0] - odd[1]) / signal.sum()))
+        return strengths, None
+    return strengths, float(min(1, 1 - (even[0] - even[1]) @ (odd[0] - odd[1]) / signal.sum()))

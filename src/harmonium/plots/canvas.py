@@ -66,7 +66,10 @@ def heat_map(panel: Any, matrix: np.ndarray, *, signed: bool = True, limit: floa
 def tiles(panel: Any, images: np.ndarray, shape: tuple[int, int], title: str, **options: Any) -> None:
     """Gaps are mid-grey."""
     filled = np.nan_to_num(images, nan=float(np.mean(options["limits"])))
-    panel.imshow(np.asarray(image_grid(filled, shape, **options)), cmap="gray", vmin=0, vmax=255, origin="upper")
+    zoom = math.ceil(16 / max(shape))
+    grid = np.array(image_grid(filled, shape, zoom=zoom, **options))
+    grid[:: zoom * shape[0] + 1] = grid[:, :: zoom * shape[1] + 1] = 255
+    panel.imshow(grid, cmap="gray", vmin=0, vmax=255, origin="upper")
     panel.set_title(title)
     panel.set_axis_off()
 

@@ -19,7 +19,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 def write_report(diagnosis: Diagnosis, path: str | os.PathLike[str], *, title: str | None = None) -> list[Advice]:
     """Write the page, and return the advice on it. The page shows some rows of the data."""
     advice, parts = advise(diagnosis), sections(diagnosis)
-    title = escape(title or f"Report on a {type(diagnosis.model).__name__}")
+    title = escape(title or f"{type(diagnosis.model).__name__} report")
     topics = {section.topic: section.title for section in parts}
     links = "".join(f'<a href="#{topic}">{escape(name)}</a>' for topic, name in topics.items())
     findings = "".join(_advice(item, topics.get(item.topic)) for item in advice)

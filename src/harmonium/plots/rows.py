@@ -47,7 +47,7 @@ def _images(diagnosis: Diagnosis, title: str, made: np.ndarray, shape: tuple[int
 def _sequences(diagnosis: Diagnosis, title: str, made: np.ndarray) -> Picture:
     letters = diagnosis.subject.encoding.lists[0].tolist()
     palette = colormaps["tab10" if len(letters) <= 11 else "tab20"]
-    colours = ["white", *(palette(index % palette.N) for index in range(len(letters) - 1))]  # The gap comes first.
+    colours: list[Any] = ["white", *(palette(index % palette.N) for index in range(len(letters) - 1))]
     figure, axes = panels(2, 2.6, per_row=1)
     for panel, name, states in zip(axes, ("Data", title), (diagnosis.data, made), strict=True):
         sites = np.nan_to_num(states[:_N_SEQUENCES]).reshape(-1, len(diagnosis.subject.column_names), len(letters))
@@ -74,7 +74,7 @@ def _distributions(diagnosis: Diagnosis, title: str, made: np.ndarray) -> Pictur
             shares = shares if encoding.is_one_hot[column] else np.hstack([1 - shares, shares])
             categories = encoding.categories[encoding.modelled[column]]
             _bars(panel, shares, np.arange(2) if categories is None else categories)
-        panel.set_title(short(names[column], 26), fontsize=10, **LITERAL)
+        panel.set_title(short(names[column], 26), fontsize=10, loc="right", **LITERAL)
         panel.tick_params(labelsize=8)
     keys = [Patch(color=DATA, label="Data"), Patch(color=MODEL, label=title)]
     figure.legend(handles=keys, loc="outside upper center", ncols=2, frameon=False)
@@ -87,7 +87,7 @@ def _histograms(panel: Any, weights: np.ndarray, data: np.ndarray, model: np.nda
     shares = weights[is_known] / max(weights[is_known].sum(), 1e-30)
     panel.stairs(np.histogram(data[is_known], edges, weights=shares)[0], edges, color=DATA, fill=True, alpha=0.7)
     panel.stairs(np.histogram(model, edges)[0] / len(model), edges, color=MODEL, linewidth=1.5)
-    panel.locator_params(nbins=4)
+    panel.locator_params(nbins=3)
 
 
 def _bars(panel: Any, shares: np.ndarray, categories: np.ndarray) -> None:

@@ -57,7 +57,7 @@ def _fit(diagnosis: Diagnosis) -> Iterator[Section]:
 
 def _learning(diagnosis: Diagnosis) -> Iterator[Section]:
     if diagnosis.curves:
-        text = "Scores should rise and level off."
+        text = "Errors should fall and scores rise, and both level off."
         if diagnosis.subject.can_sample and "error" in diagnosis.curves:
             text += " The training error is only a rough guide: it also falls when chains stop mixing."
         if not any(name.startswith("validation_") for name in diagnosis.curves):
@@ -84,7 +84,7 @@ def _samples(diagnosis: Diagnosis) -> Iterator[Section]:
         return
     subject, (title, made) = diagnosis.subject, rows.made_rows(diagnosis)
     names, listings = subject.column_names, []
-    text = f"Rows of the data, chosen at random, beside the first of {len(made):,} {title.lower()}."
+    text = f"Rows of the data, chosen at random, beside {title.lower()}."
     groups = {"Data": subject.cells(diagnosis.data[:_N_ROWS]), title: subject.cells(made[:_N_ROWS])}
     if subject.encoding.alphabet:
         for caption, cells in groups.items():
@@ -94,6 +94,11 @@ def _samples(diagnosis: Diagnosis) -> Iterator[Section]:
         text = f"Each column's distribution in the data and in {len(made):,} {title.lower()}, and some rows of both."
         if len(names) > rows.MOST_COLUMNS:
             text += f" These are the first {rows.MOST_COLUMNS} of {len(names):,} columns."
+        for column in subject.encoding.gaussians[subject.encoding.gaussians < rows.MOST_COLUMNS]:
+            unit = subject.encoding.starts[column]
+            zero = -subject.encoding.shift[unit] / subject.encoding.scale[unit] - 1e-5
+            if (share := np.mean(made[:, unit] < zero)) > 0.01 and not (diagnosis.data[:, unit] < zero).any():
+                text += f" '{names[column]}' is never negative in the data, but is in {share:.0%} of {title.lower()}."
         shown = slice(rows.MOST_COLUMNS)
         listings = [Listing(caption, names[shown], cells[:, shown].tolist()) for caption, cells in groups.items()]
     yield Section("samples", f"{title} beside data", text, rows.plot_samples, listings)
@@ -104,11 +109,13 @@ def _moments(diagnosis: Diagnosis) -> Iterator[Section]:
         return
     encoding = diagnosis.subject.encoding
     text = "Points should lie on the diagonal." + " Real columns are standardised." * bool(len(encoding.gaussians))
-    text += f" Beyond chance, the means differ by {moments.mean_error:.2f} standard deviations on average."
+    gap = f"by {moments.mean_error:.2f} standard deviations on average" if moments.mean_error else "little"
+    text += f" Beyond chance, the means differ {gap}."
     if moments.captured is None:
         text += " The data show too little correlation to judge the model by."
     else:
-        text += f" The samples reproduce {max(moments.captured, 0):.0%} of the correlation between columns."
+        text += f" Net of noise, the samples reproduce {max(moments.captured, 0):.0%} of the data's correlation."
+        text += f" Pearson's r between the two sets of correlations, noise included, is {moments.pearson:.2f}."
     if len(moments.compared) < encoding.n_units:
         text += f" Correlations cover {len(moments.compared):,} of the {encoding.n_units:,} units, none of them rare."
     worst = np.argsort(-np.abs(moments.shifts))[: min(_N_ROWS, np.count_nonzero(moments.shifts))]
