@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harmonium.errors import GreyValuesWarning as GreyValuesWarning
     from harmonium.errors import ModelFileError as ModelFileError
     from harmonium.errors import UnreliableEstimateWarning as UnreliableEstimateWarning
+    from harmonium.errors import UnreliableSamplesWarning as UnreliableSamplesWarning
     from harmonium.errors import UnseenValueWarning as UnseenValueWarning
     from harmonium.estimators.autoencoder import DeepAutoencoder as DeepAutoencoder
     from harmonium.estimators.belief_network import DeepBeliefNetwork as DeepBeliefNetwork
@@ -42,6 +43,7 @@ _HOMES = {
     "ModelFileError": "errors",
     "GreyValuesWarning": "errors",
     "UnreliableEstimateWarning": "errors",
+    "UnreliableSamplesWarning": "errors",
     "UnseenValueWarning": "errors",
 }
 __all__ = list(_HOMES)

@@ -14,7 +14,11 @@ class GreyValuesWarning(UserWarning):
 
 
 class UnreliableEstimateWarning(UserWarning):
-    """A score rests on an estimate of log Z that a few annealing runs dominate."""
+    """A score rests on an estimate of log Z that fails its own checks."""
+
+
+class UnreliableSamplesWarning(UserWarning):
+    """The chains did not reach equilibrium, so the modes may have wrong shares among the samples."""
 
 
 class UnseenValueWarning(UserWarning):

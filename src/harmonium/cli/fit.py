@@ -86,7 +86,7 @@ class _FitCommand(click.Command):
 @click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
 @click.option(
     "--method",
-    type=click.Choice(["auto", "cd", "pcd", "pt", "exact", "pseudo_likelihood"]),
+    type=click.Choice(["auto", "cd", "pcd", "pt", "ptt", "exact", "pseudo_likelihood"]),
     help="Contrastive divergence: plain, persistent or tempered. The last two are for bm with no hidden units.",
 )
 @click.option("--gibbs-steps", "n_gibbs_steps", type=COUNT, metavar="N", help="Gibbs sweeps per update.")

@@ -22,7 +22,7 @@ Result = tuple[str, dict[str, Any]]
 @options.labels_option
 @click.option(
     "--method",
-    type=click.Choice(["auto", "exact", "ais"]),
+    type=click.Choice(["auto", "exact", "ais", "two_sided"]),
     help="For a likelihood. By default exact if the model is small enough, else annealed importance sampling (AIS).",
 )
 @click.option("--temperatures", "n_temperatures", type=COUNT, metavar="N", help="Temperatures per AIS run.")

@@ -33,7 +33,7 @@ class BoltzmannMachine(ShallowModel):
         inference: How coupled hidden units follow the data in training: "gibbs" or "mean_field".
         weight_mask, visible_mask, hidden_mask: Which entries of W, L and J are learned; the others are zero.
             A 0/1 matrix, dense or sparse, with one row for each column of the data or hidden unit; or False for none.
-        method: "pcd", "cd" or "pt"; without hidden units also "exact" and "pseudo_likelihood".
+        method: "pcd", "cd", "pt" or "ptt"; without hidden units also "exact" and "pseudo_likelihood".
         weight_decay, l1: The L2 and L1 penalties on each entry of W and each pair in L and J.
 
     Attributes:
@@ -62,6 +62,7 @@ class BoltzmannMachine(ShallowModel):
         visible_mask: Any = None,
         hidden_mask: Any = None,
         sequence_identity: float | str | None = "auto",
+        effort: float | str = "medium",
         method: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -89,6 +90,7 @@ class BoltzmannMachine(ShallowModel):
         self.visible_mask = visible_mask
         self.hidden_mask = hidden_mask
         self.sequence_identity = sequence_identity
+        self.effort = effort
         self.method = method
         self.n_gibbs_steps = n_gibbs_steps
         self.n_chains = n_chains

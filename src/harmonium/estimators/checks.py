@@ -42,6 +42,15 @@ def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
     return value
 
 
+def check_effort(effort: Any) -> float:
+    named = {"low": 0.25, "medium": 1.0, "high": 4.0}
+    if isinstance(effort, str) and effort in named:
+        return named[effort]
+    if isinstance(effort, bool) or not isinstance(effort, numbers.Real) or not 0 < float(effort) <= 1_000:
+        raise ValueError(f"effort must be 'low', 'medium', 'high' or a factor above 0 and up to 1,000, not {effort!r}.")
+    return float(effort)
+
+
 def check_seed(random_state: Any) -> int:
     """A whole number for the back end. NumPy's global generator is left alone."""
     if random_state is None or isinstance(random_state, np.random.Generator):

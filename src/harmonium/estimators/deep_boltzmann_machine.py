@@ -29,7 +29,7 @@ class DeepBoltzmannMachine(TrainableModel):
     Args:
         hidden_layer_sizes: From the bottom up. By default two layers, each as large as an RBM's.
         pretraining_epochs: Passes over the rows for each RBM of the stack; 0 starts from small random weights.
-        method: "pcd" or "pt".
+        method: "pcd", "pt" or "ptt".
         n_epochs: Passes of joint training.
 
     Attributes:
@@ -49,6 +49,7 @@ class DeepBoltzmannMachine(TrainableModel):
         visible: Any = "auto",
         sequence_identity: float | str | None = "auto",
         pretraining_epochs: int | str = "auto",
+        effort: float | str = "medium",
         method: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -71,6 +72,7 @@ class DeepBoltzmannMachine(TrainableModel):
         self.visible = visible
         self.sequence_identity = sequence_identity
         self.pretraining_epochs = pretraining_epochs
+        self.effort = effort
         self.method = method
         self.n_gibbs_steps = n_gibbs_steps
         self.n_chains = n_chains
@@ -119,6 +121,10 @@ class DeepBoltzmannMachine(TrainableModel):
         self.weights_ = [coupling.weights for coupling in machine.couplings]
         self.hidden_biases_ = [layer.bias for layer in machine.layers[HIDDEN:]]
 
+    @property
+    def hidden_layer_sizes_(self) -> tuple[int, ...]:
+        return tuple(map(len, self.hidden_biases_))
+
     def _sizes(self) -> tuple[int, ...]:
         if is_auto(self.hidden_layer_sizes):
             return deep_defaults.belief_network_sizes(self.encoding_.n_units)
@@ -128,12 +134,12 @@ class DeepBoltzmannMachine(TrainableModel):
         return self._sizes(), self.pretraining_epochs
 
     def _check_structure(self, is_continued: bool) -> None:
-        if self.method not in ("auto", "pcd", "pt"):
-            raise ValueError(f"method must be 'auto', 'pcd' or 'pt', not {self.method!r}.")
+        if self.method not in ("auto", "pcd", "pt", "ptt"):
+            raise ValueError(f"method must be 'auto', 'pcd', 'pt' or 'ptt', not {self.method!r}.")
         if not is_auto(self.pretraining_epochs):
             check_count("pretraining_epochs", self.pretraining_epochs, minimum=0)
         sizes = None if is_auto(self.hidden_layer_sizes) else self._sizes()
-        if is_continued and sizes not in (None, present := tuple(map(len, self.hidden_biases_))):
+        if is_continued and sizes not in (None, present := self.hidden_layer_sizes_):
             raise ValueError(f"hidden_layer_sizes={sizes}, but the model has {present}. Keep those, or fit afresh.")
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:

@@ -1,5 +1,6 @@
 """What "auto" means. Every rule reads shapes alone; docs/training.md gives the reasons."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ HIDDEN_SIZE_FOR_RATINGS = 64
 _BATCH_SIZE = 100
 _BATCH_SIZE_IN_TURN = 128  # Coupled units are updated for 64 rows at a time.
 _N_TEMPERATURES = 12
+_MOST_TEMPERED_PARAMETERS = 20_000
 _MOST_STATES_UNASKED, _MOST_STATES = 2**20, 2**28  # For method="exact".
 _MOST_HELD_OUT = 1_000
 _FEWEST_ROWS_TO_SPLIT = 40  # Smaller tables are lists of patterns to store, as in a textbook.
@@ -46,6 +48,7 @@ class Job:
     has_gaps: bool
     streaming: bool  # `partial_fit`: one pass over a part of data whose size and end are unknown.
     is_ratings: bool = False
+    effort: float = 1.0
 
     @property
     def n_parameters(self) -> int:
@@ -60,7 +63,9 @@ def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The training settings that the user has fixed, checked."""
     check_choice("recipe", settings.get("recipe"), (None, "hinton2006"))
     checks: dict[str, Any] = {
-        "method": lambda name, value: check_choice(name, value, ("auto", "cd", "pcd", "pt", *METHODS_WITHOUT_HIDDEN)),
+        "method": lambda name, value: check_choice(
+            name, value, ("auto", "cd", "pcd", "pt", "ptt", *METHODS_WITHOUT_HIDDEN)
+        ),
         "inference": lambda name, value: check_choice(name, value, ("gibbs", "mean_field")),
         "optimizer": lambda name, value: check_choice(name, value, ("auto", "adam", "sgd")),
         "centering": lambda name, value: bool(check_choice(name, value, ("auto", True, False))),
@@ -137,7 +142,10 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
     # Between two layers of real units, persistent chains can run off to infinity.
     if machine.hidden and not any(layer.units.is_discrete for layer in machine.layers):
         return "cd"
-    return "pcd"
+    is_free_run = not ({"n_epochs", "learning_rate"} & set(fixed) or job.streaming)
+    # Real columns fall into narrow modes, between which untempered chains never move.
+    is_tempered = is_free_run and machine.hidden and not visible.units.is_discrete
+    return "pt" if is_tempered and job.n_parameters <= job.effort * _MOST_TEMPERED_PARAMETERS else "pcd"
 
 
 def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
@@ -166,20 +174,21 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     budget = min(max(200 * steps_per_epoch, 10_000), 80_000)
     if not job.machine.hidden:
         budget = int(min(max(4e9 / job.n_parameters, 1_000), 40_000)) // (3 if method == "pseudo_likelihood" else 1)
-    n_epochs = fixed.get("n_epochs", 2_000 if method == "exact" else -(-budget // steps_per_epoch))
+    n_epochs = fixed.get("n_epochs", 2_000 if method == "exact" else math.ceil(job.effort * budget / steps_per_epoch))
     n_updates = n_epochs * steps_per_epoch
 
     # A rate from a textbook or from scikit-learn is meant for plain gradient ascent, and would wreck Adam.
     is_adam = fixed.get("optimizer", "sgd" if "learning_rate" in fixed else "adam") == "adam"
     # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
     adam_rate = min(max(0.2 / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
+    adam_rate /= max(1, len(job.machine.hidden))  # Faster, neighbouring hidden layers lock each other in one state.
     if not job.streaming:
         adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
     is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
 
     return Plan(
         method=method,
-        n_gibbs_steps=min(max(200_000 // n_updates, 2), 10) if is_free_run else 1,
+        n_gibbs_steps=min(max(200_000 // n_updates, 2), 10) if is_free_run and method != "pt" else 1,
         n_chains=batch_size,
         n_epochs=n_epochs,
         batch_size=batch_size,
@@ -201,7 +210,14 @@ def _weight_decay(method: str, job: Job) -> float:
     """A Potts model has couplings for many pairs of rare states, which only a prior keeps from being noise."""
     units = job.machine.layers[VISIBLE].units
     if job.machine.hidden or method == "exact" or job.streaming or CATEGORICAL not in units.present:
-        return 1e-5 if job.cannot_overfit or method == "exact" else 1e-4
+        if job.cannot_overfit or method == "exact":
+            return 1e-5
+        # Among several states of a column, some are rare, and their weights need a prior.
+        return (
+            min(max(4 / job.n_effective_rows, 1e-4), 0.01)
+            if CATEGORICAL in units.present and not job.streaming
+            else 1e-4
+        )
     return min(units.widths.mean() ** 2 / (10 * job.n_effective_rows), 0.05) * (
         4 if method == "pseudo_likelihood" else 1
     )

@@ -9,24 +9,30 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded, Encoding
-from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning
+from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning, UnreliableSamplesWarning
 from harmonium.estimators.checkpoint import digest_of
-from harmonium.estimators.checks import check_choice, check_count, check_memory, check_seed
+from harmonium.estimators.checks import check_choice, check_count, check_effort, check_memory, check_seed
 from harmonium.estimators.undirected import UndirectedModel
+from harmonium.learning.state import TrainingState
 from harmonium.likelihood import conditionals, ratings
+from harmonium.likelihood.equilibrium import equilibrium_samples
 from harmonium.likelihood.estimate import Estimate
-from harmonium.likelihood.partition import anneals, log_partition
+from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
 from harmonium.likelihood.posterior import Posterior, unit_states
 from harmonium.model.finiteness import check_finite
-from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine
+from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
+from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
 
 _SAMPLED = "grey values were sampled to 0 or 1"
 _SWEEPS_FOR_GAPS = 200
+_FEWEST_STARTS = 30
 
 
 class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UndirectedModel):
     random_state: Any
+    effort: float | str = "medium"
+    _training: TrainingState | None
     _log_z: dict[str, Estimate]
 
     def transform(self, X: Any) -> Any:
@@ -106,13 +112,13 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
     ) -> Any:
-        """Draw rows from the model, each from a Gibbs chain of its own.
+        """Draw rows from the model, with a warning if they may not be at equilibrium.
 
         Args:
             n_samples: How many rows.
             given: A row, or one for each sample, with NaN in the free cells; or a dict of named columns.
                 The known cells stay as they are.
-            n_steps: The number of sweeps. By default the chains are annealed over 2,000.
+            n_steps: Asks for plain Gibbs chains of this many sweeps, with no check.
             random_state: By default the model's own, so that a seeded model repeats its samples.
         """
         machine, n_samples = self._scorable(), check_count("n_samples", n_samples)
@@ -156,7 +162,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         n_runs: int | None = None,
         random_state: Any = None,
     ) -> Estimate:
-        """log Z: "exact" by enumeration, "ais" by annealed importance sampling, "auto" whichever suits the size."""
+        """log Z: "exact", "ais" (annealing forwards), "two_sided", or "auto" for the first or last, by size."""
         machine = self._scorable()
         log_z = self._log_partition(machine, None, method, n_temperatures, n_runs, random_state)
         return log_z.plus(machine.layout.constant + float(self._log_scale(machine)))
@@ -224,7 +230,61 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         self, machine: DeviceMachine, n_samples: int, cells: np.ndarray | None, n_steps: int | None, seed: list[int]
     ) -> np.ndarray:
         check_finite(machine.layout)
-        return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
+        # Weights compare chains only if all are given the same binary cells.
+        is_one_row = cells is not None and (len(cells) == 1 or cells.strides[0] == 0)
+        is_grey = (
+            cells is not None
+            and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
+        )
+        if n_steps is not None or (cells is not None and (is_grey or not is_one_row)):
+            return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
+        annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
+        states, doubt = equilibrium_samples(
+            annealer, n_samples, self._starts(machine, None, N_RUNS), seed, check_effort(self.effort)
+        )
+        if doubt:
+            message = (
+                f"The modes may have wrong shares among these samples: {doubt}. Raise effort, or fit with method='ptt'."
+            )
+            warnings.warn(message, UnreliableSamplesWarning, stacklevel=3)
+        return states
+
+    def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
+        """Along the path of training, where that was kept and still fits the parameters."""
+        rungs = self._training.rungs if self._training else []
+        layout = self._to_train(machine.layout) if rungs else machine.layout
+        shapes = [p.shape for p in layout.parameters]
+        if (
+            not rungs
+            or any([p.shape for p in rung] != shapes for rung in rungs)
+            or not self._keeps_every_coupling(machine.layout, layout)
+        ):
+            return Annealer(machine, self._base_biases(machine, rows))
+        first, *later = (layout.with_parameters(rung) for rung in reversed(rungs))
+        return Annealer(DeviceMachine(machine.backend, layout), [layer.bias for layer in first.layers], later)
+
+    def _to_train(self, machine: Machine) -> Machine:
+        """With every coupling that may be learned, and no other."""
+        return machine
+
+    @staticmethod
+    def _keeps_every_coupling(machine: Machine, masked: Machine) -> bool:
+        return sum(map(np.count_nonzero, machine.parameters)) == sum(map(np.count_nonzero, masked.parameters))
+
+    def _starts(self, machine: DeviceMachine, rows: Rows | None, count: int) -> np.ndarray | None:
+        """Visible states that stand in for samples: some of the rows if there are enough, else training's chains."""
+        if rows is not None and (rows.n_rows >= _FEWEST_STARTS or not (self._training and self._training.chains)):
+            # By content, so that the order of the rows does not matter.
+            chosen = np.argsort(rows.fingerprints)[
+                np.linspace(0, rows.n_rows - 1, min(count, rows.n_rows)).round().astype(int)
+            ]
+            states, gaps = unit_states(machine, rows, chosen, binarise=True)
+            cells = np.where(machine.layout.layers[VISIBLE].units.spread(gaps), np.nan, states)
+            return (
+                draw_samples(machine, self._base_biases(machine), len(cells), cells, 20, [0]) if gaps.any() else states
+            )
+        chains = self._training.chains[VISIBLE][: min(count, 100)] if self._training and self._training.chains else None
+        return chains if chains is not None and chains.shape[1:] == (machine.sizes[VISIBLE],) else None
 
     def _log_scale(self, machine: DeviceMachine, table: Encoded | None = None) -> np.ndarray:
         """What standardising the real cells, or those known in each row of `table`, adds to a log-density."""
@@ -256,18 +316,24 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         n_runs: int | None,
         random_state: Any,
     ) -> Estimate:
-        check_choice("method", method, ("auto", "exact", "ais"))
+        check_choice("method", method, METHODS)
         n_temperatures = None if n_temperatures is None else check_count("n_temperatures", n_temperatures)
-        n_runs = None if n_runs is None else check_count("n_runs", n_runs, minimum=2)
+        n_runs = N_RUNS if n_runs is None else check_count("n_runs", n_runs, minimum=2)
         # One fixed seed by default: a model's score should not change from call to call.
         seed = 0 if random_state is None else check_seed(random_state)
-        bases = self._base_biases(machine, rows)
+        annealer, effort, is_annealed = (
+            self._annealer(machine, rows),
+            check_effort(self.effort),
+            anneals(machine.layout, method),
+        )
+        starts = self._starts(machine, rows, n_runs) if is_annealed and method != "ais" else None
 
-        annealing = [*bases, np.array(repr((n_temperatures, n_runs, seed)))] if anneals(machine.layout, method) else []
+        settings = np.array(repr((method == "ais", n_temperatures, n_runs, seed, effort)))
+        annealing = [*annealer.bases, settings, *([] if starts is None else [starts])] if is_annealed else []
         key = digest_of(machine.layout.parameters + annealing)
         estimate = self._log_z.get(key)
         if estimate is None:
-            estimate = log_partition(machine, bases, method, n_temperatures, n_runs, seed)
+            estimate = log_partition(annealer, starts, method, n_temperatures, n_runs, seed, effort)
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate

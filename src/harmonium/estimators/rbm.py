@@ -28,8 +28,9 @@ class RBM(ShallowModel):
         sequence_identity: Rows that agree in this share of the columns share one weight. By default 0.8 for
             an alignment and None for other tables.
         recipe: "hinton2006" makes every "auto" mean what it does in that paper; see `RBM.hinton2006`.
-        method: "pcd", persistent contrastive divergence (Tieleman 2008); "cd" (Hinton 2002); or "pt", persistent
-            chains with parallel tempering (Desjardins et al. 2010).
+        effort: "low", "medium", "high" or a factor. It scales the budgets of training, sampling and scoring.
+        method: "pcd", persistent contrastive divergence (Tieleman 2008); "cd" (Hinton 2002); "pt", with
+            parallel tempering (Desjardins et al. 2010); or "ptt", with trajectory tempering (Béreux et al. 2025).
         n_gibbs_steps: Sweeps of the chains per update: the k of CD-k. It is 1 if you give `method` or `n_epochs`.
         n_chains: Persistent chains. By default `batch_size`.
         n_epochs: Passes over the rows. By default training stops by itself.
@@ -75,6 +76,7 @@ class RBM(ShallowModel):
         absent: str = "zero",
         sequence_identity: float | str | None = "auto",
         recipe: str | None = None,
+        effort: float | str = "medium",
         method: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
@@ -99,6 +101,7 @@ class RBM(ShallowModel):
         self.absent = absent
         self.sequence_identity = sequence_identity
         self.recipe = recipe
+        self.effort = effort
         self.method = method
         self.n_gibbs_steps = n_gibbs_steps
         self.n_chains = n_chains

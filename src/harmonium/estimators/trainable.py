@@ -10,7 +10,7 @@ from harmonium.data.encoding import Encoded
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
 from harmonium.estimators.checkpoint import Checkpoint
-from harmonium.estimators.checks import check_number, check_row_weights, check_seed, is_auto
+from harmonium.estimators.checks import check_effort, check_number, check_row_weights, check_seed, is_auto
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.epochs import Pool
@@ -20,6 +20,7 @@ from harmonium.learning.rating_step import RatingStep
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
 from harmonium.learning.trainer import Trainer
+from harmonium.learning.trajectory_step import TrajectoryStep
 from harmonium.likelihood import ratings
 from harmonium.model.machine import Machine
 from harmonium.model.variables import to_zero_sum_gauge
@@ -42,10 +43,6 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         raise NotImplementedError
-
-    def _to_train(self, machine: Machine) -> Machine:
-        """With every coupling that may be learned, and no other."""
-        return machine
 
     def _pretrained(self, machine: Machine, X: Any, weights: Any, checkpoint: Checkpoint | None, seed: int) -> Machine:
         return machine
@@ -81,7 +78,13 @@ class TrainableModel(GenerativeModel, ResumableModel):
             self._forget_training()
         machine, state = self._starting_point(table, pool, seed, is_continued)
         job = defaults.Job(
-            machine, len(pool), self.n_effective_rows_, rows.gaps is not None, streaming, self._has_ratings
+            machine,
+            len(pool),
+            self.n_effective_rows_,
+            rows.gaps is not None,
+            streaming,
+            self._has_ratings,
+            check_effort(self.effort),
         )
         plan, n_held_out = self._plan(fixed, job)
         if plan.method == "exact":
@@ -112,6 +115,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
         kind: Any
         kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)
+        kind = TrajectoryStep if plan.method == "ptt" else kind
         make_step = partial(kind, self._backend(), machine, rows, extra)
         self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint)
 

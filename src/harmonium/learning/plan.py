@@ -11,7 +11,7 @@ LARGE_MODEL = 2**24  # Parameters, beyond which extra copies of them are avoided
 
 @dataclass(frozen=True)
 class Plan:
-    method: str  # "cd", "pcd", "pt", or without hidden units "pseudo_likelihood" or "exact".
+    method: str  # "cd", "pcd", "pt", "ptt", or without hidden units "pseudo_likelihood" or "exact".
     n_gibbs_steps: int
     n_chains: int
     n_epochs: int

@@ -72,6 +72,10 @@ class RecordedStep:
         """How well `model` does on each of these rows. Higher is better."""
         raise NotImplementedError
 
+    def further_records(self, model: Any, subset: np.ndarray) -> dict[str, float]:
+        """What else enters the history at a validation."""
+        return {}
+
     def ascent(self, parameter: Tiled, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None) -> Ascent:
         return self.backend.ascent(parameter, self._moments[parameter], self._rates, self._momenta, decay, l1, mask)
 

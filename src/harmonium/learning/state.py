@@ -15,6 +15,11 @@ class TrainingState:
     moments_since: int = 0  # The update at which they were zero.
     offsets: list[np.ndarray] = field(default_factory=list)  # For each layer, under centring.
     chains: list[np.ndarray] = field(default_factory=list)  # For each layer, under persistent CD.
+    # Under trajectory tempering, for each rung below the model: its parameters and its chains.
+    rungs: list[list[np.ndarray]] = field(default_factory=list)
+    rung_chains: list[list[np.ndarray]] = field(default_factory=list)
+    pace: float = 1.0  # The factor by which it has slowed the learning rate.
+    rounds_on_rung: int = 0  # Of swaps, since it added a rung.
 
 
 @dataclass

@@ -20,10 +20,11 @@ from harmonium.sampling.population import Population, Tempering
 
 _OFFSET_SLIDE = 0.01
 _GIBBS_SWEEPS, _GAP_SWEEPS, _MEAN_FIELD_SWEEPS = 5, 3, 10
-_MEAN_FIELD_TOLERANCE = 0.005  # Far below the noise of a batch.
+_MEAN_FIELD_TOLERANCE = 0.02  # What it does to a field is far below the noise of a batch.
 # Repeated values would otherwise drive a variance to zero.
 _LOG_PRECISION_LIMIT = math.log(200)
 _ERROR_PERIOD = 64
+
 _FIRST_CHAINS = 21  # A separate stream of the seed.
 
 
@@ -45,7 +46,7 @@ class Step(RecordedStep):
         self._bases = [backend.parameter(bias) for bias in self._base_biases]
         offsets = state.offsets or [x.units.mean(x.bias, x.precision) for x in layout.layers]
         self._offsets = [backend.parameter(offset) for offset in offsets if plan.centering]
-        self._persistent: list[States] = []
+        self._chains: Population | None = None  # If they persist.
 
         if plan.method == "pseudo_likelihood":
             data = self._record_data_phase()
@@ -58,7 +59,8 @@ class Step(RecordedStep):
             # The other methods reconstruct each batch anyway. These pay extra, so they sample.
             self.error_period = min(_ERROR_PERIOD, epochs.n_steps)
             # In this order the two upward passes and the update find the weights in the cache.
-            chains = self._restore_chains(epochs, state)
+            self._chains = chains = self._restore_chains(epochs, state)
+
             model = self._record_tempering(chains) if plan.method == "pt" else self._record_sweeps(chains)
             data = self._record_data_phase()
             self._record_error(data)
@@ -71,7 +73,9 @@ class Step(RecordedStep):
         return replace(
             super().saved_in(state, with_moments=with_moments),
             offsets=[offset.numpy() for offset in self._offsets],
-            chains=[draws.numpy() for draws in self._persistent],
+            chains=[draws.numpy() for draws in self._chains.draws] if self._chains else [],
+            rungs=[],
+            rung_chains=[],
         )
 
     def _batch(self) -> Population:
@@ -93,21 +97,17 @@ class Step(RecordedStep):
         return [rows.values[k] if was_drawn[k] and self._enters_by_means(k) else x for k, x in enumerate(rows.current)]
 
     def _restore_chains(self, epochs: Epochs, state: TrainingState) -> Population:
-        n_rows = self.plan.n_chains * self.plan.n_temperatures
+        n_groups = self.plan.n_temperatures if self.plan.method == "pt" else 1
+        n_rows = self.plan.n_chains * n_groups
         start = Population(self.backend.program([state.seed, _FIRST_CHAINS]), self.machine, n_rows)
         if state.chains and len(state.chains[0]) == n_rows:
             for draws, saved in zip(start.draws, state.chains, strict=True):
                 draws.assign(saved)
         else:
-            self._read(
-                start, np.tile(epochs.pool.spread(self.plan.n_chains), self.plan.n_temperatures)[None], redraw=False
-            )
+            self._read(start, np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)[None], redraw=False)
             start.sweep(self.machine.layout.hidden)
             start.program.run(0, 1)
-        chains = Population(self.program, self.machine, n_rows)
-        chains.draws = self._persistent = start.draws
-        chains.current = list(start.draws)
-        return chains
+        return start.on(self.program)
 
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         """Gaps are drawn at the base rates, and left free."""
@@ -164,7 +164,7 @@ class Step(RecordedStep):
                 self.program.record_squared_error(self.errors, reconstructed.current[VISIBLE], chains.values[VISIBLE])
             for layer in self.machine.layout.hidden:
                 needs_means = is_last and self._enters_by_means(layer)
-                self._sweep(chains, layer, draw=plan.method == "pcd" or not needs_means, means=needs_means)
+                self._sweep(chains, layer, draw=plan.method != "cd" or not needs_means, means=needs_means)
         return self._statistics(chains)
 
     def _record_tempering(self, chains: Population) -> list[States]:

@@ -89,8 +89,9 @@ class Trainer:
 
     def _validate(self) -> None:
         run, step, parameters = self.run, self._step, _fetch(self._result)
-        scores = step.scores(step.model.with_parameters(parameters), self.held_out)
-        run.records[-1][step.score_name] = float(scores.mean())
+        model = step.model.with_parameters(parameters)
+        scores = step.scores(model, self.held_out)
+        run.records[-1] |= {step.score_name: float(scores.mean()), **step.further_records(model, self.held_out)}
         if not self.plan.stops_early:
             return
         if run.best_scores is None or scores.mean() > run.best_scores.mean():

@@ -1,43 +1,80 @@
-"""Annealed importance sampling (Neal 2001; Salakhutdinov & Murray 2008)."""
+"""log Z by annealed importance sampling: forwards, and backwards from data (Burda, Grosse & Salakhutdinov 2015).
+
+Forward runs that miss a mode give too low a value with perfect weights. Backward runs that start in it do not.
+"""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from harmonium.likelihood.estimate import Estimate
-from harmonium.model.machine import DeviceMachine
-from harmonium.sampling.paths import Path, base_log_partition
-from harmonium.sampling.population import Population
+from harmonium.model.machine import VISIBLE
+from harmonium.sampling.annealer import Annealer
 
 _STANDARD_ERRORS = 3
 _FEWEST_EFFECTIVE_RUNS = 10
+# Of the log-weights. The variance also shows the few runs that went another way, which the mean weight hides.
+_WANTED_VARIANCE, _LARGEST_VARIANCE = 0.25, 4.0
 
 
-def temperatures(count: int) -> np.ndarray:
-    """`count` + 1 values of β from 0 to 1, closer near 1, where chains mix worst."""
-    return 1 - np.linspace(1, 0, count + 1) ** 1.5
+def forward_estimate(annealer: Annealer, n_steps: int, n_runs: int, seed: int) -> Estimate:
+    return _summarise(annealer.forwards(n_steps, n_runs, [seed])[0]).plus(annealer.base_log_z)
 
 
-def annealed_log_partition(
-    machine: DeviceMachine, base_biases: list[np.ndarray], n_temperatures: int, n_runs: int, seed: int
+def two_sided_estimate(
+    annealer: Annealer, starts: np.ndarray | None, lengths: tuple[int, int], n_runs: int, seed: int
 ) -> Estimate:
-    backend, betas = machine.backend, temperatures(n_temperatures).astype(np.float32)
-    bases = [bias.astype(np.float32).astype(np.float64) for bias in base_biases]
-    runs = Population(backend.program([seed, 0]), machine, n_runs, fixed_parameters=True)
-    tally = backend.tally(n_runs, max(machine.sizes))
-    path = Path(runs, [backend.parameter(base) for base in bases])
-    path.weigh(tally, betas[:-1], betas[1:])
-    path.sweep(betas[1:])
-    runs.starter([seed, 1], path.bases).run(0, 1)
-    runs.program.run(0, n_temperatures)
-    return _summarise(base_log_partition(machine.layout, bases) + tally.numpy())
+    """The schedule grows from the first of `lengths` until the sides agree closely, or up to the second."""
+    n_steps, most_steps = lengths
+    while True:
+        forward, states = annealer.forwards(n_steps, n_runs, [seed, 0])
+        rows = (
+            states[VISIBLE][resample(forward, n_runs, 0.5)]
+            if starts is None
+            else np.resize(starts, states[VISIBLE].shape)
+        )
+        backward = annealer.backwards(n_steps, rows, [seed, 1])
+        estimate, variance = join_sides(forward, backward), max(forward.var(), backward.var())
+        if n_steps >= most_steps or (estimate.reliable and variance <= 2 * _WANTED_VARIANCE):
+            return estimate.plus(annealer.base_log_z)
+        # The variance falls about as the schedule grows.
+        n_steps = math.ceil(n_steps * max(3, variance / _WANTED_VARIANCE))
+        n_steps = most_steps if n_steps > most_steps / 2 else n_steps
+
+
+def join_sides(forward: np.ndarray, backward: np.ndarray) -> Estimate:
+    """log(Z / Z₀). The value is the higher of the two, which gives the lower likelihood."""
+    sides = _summarise(forward), _summarise(backward).subtracted_from(0.0)
+    (lower, higher), margins = sorted(side.value for side in sides), [side.high - side.value for side in sides]
+    joined = Estimate(higher, min(side.low for side in sides), max(side.high for side in sides), "two_sided")
+    if higher - lower > math.hypot(*margins):
+        fault = f"the two directions differ by {higher - lower:.2f} nats"
+    elif not all(side.reliable for side in sides) or max(forward.var(), backward.var()) > _LARGEST_VARIANCE:
+        fault = "the runs' weights vary too widely"
+    else:
+        return joined
+    return replace(joined, reliable=False, note=f"{fault}: raise n_temperatures")
+
+
+def effective_count(log_weights: np.ndarray) -> float:
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / np.sum(weights**2))
+
+
+def resample(log_weights: np.ndarray, count: int, shift: float) -> np.ndarray:
+    """Systematic resampling: `count` indices at even distances through the weights."""
+    ends = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(ends, (np.arange(count) + shift) / count * ends[-1]).clip(max=len(ends) - 1)
 
 
 def _summarise(log_weights: np.ndarray) -> Estimate:
-    """Z is the mean weight. The interval is three standard errors of log Z, so it is always finite."""
-    weights = np.exp(log_weights - log_weights.max())
+    """The log of the mean weight. The interval is three standard errors of that, so it is always finite."""
+    weights, n_effective = np.exp(log_weights - log_weights.max()), effective_count(log_weights)
     value = float(log_weights.max() + np.log(weights.mean()))
     margin = float(_STANDARD_ERRORS * weights.std(ddof=1) / weights.mean() / np.sqrt(len(weights)))
-    margin += 1e-6 * abs(value)  # Float32 rounding.
-    n_effective = weights.sum() ** 2 / np.sum(weights**2)
-    reliable = bool(n_effective >= _FEWEST_EFFECTIVE_RUNS)
-    note = f"{n_effective:.1f} of {len(weights)} runs carry the weight: raise n_temperatures or n_runs"
-    return Estimate(value, value - margin, value + margin, "ais", reliable=reliable, note="" if reliable else note)
+    margin += 1e-4 + 1e-6 * abs(value)  # Float32 rounding.
+    if n_effective >= _FEWEST_EFFECTIVE_RUNS:
+        return Estimate(value, value - margin, value + margin, "ais")
+    note = f"fewer than {_FEWEST_EFFECTIVE_RUNS} runs carry the weight: raise n_temperatures or n_runs"
+    return Estimate(value, value - margin, value + margin, "ais", reliable=False, note=note)

@@ -31,7 +31,7 @@ class Listing:
 
     def __init__(self, machine: Machine, *, sums_out: bool = True) -> None:
         layers, summed = machine.layers, _summed_layers(machine) if sums_out else []
-        listed = [k for k in range(len(layers)) if k not in summed]
+        self.listed = listed = [k for k in range(len(layers)) if k not in summed]
         self._bias = np.concatenate([np.empty(0), *(layers[k].bias for k in listed)])
         self._couplings, self._weights = machine.block(listed, listed), machine.block(listed, summed)
         self._summed = [layers[k] for k in summed]

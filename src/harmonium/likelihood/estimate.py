@@ -8,9 +8,9 @@ class Estimate:
     """A figure in nats.
 
     Attributes:
-        value: The best estimate; `float(estimate)` gives it too.
+        value: The estimate, of two sides the one with the lower likelihood; `float(estimate)` gives it too.
         low, high: The interval. It covers the uncertainty of log Z, not that of a finite test set.
-        method: "exact" or "ais".
+        method: "exact", "ais" or "two_sided".
         is_bound: Whether the quantity is only a lower bound on the likelihood.
         reliable: False when the method's own diagnostics fail.
         note: What else a reader of the figure should know.

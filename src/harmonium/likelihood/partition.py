@@ -1,37 +1,47 @@
-"""Choose between enumeration and annealing."""
+"""Choose between enumeration and annealing, and set their budgets."""
 
 import numpy as np
 
-from harmonium.likelihood.annealing import annealed_log_partition
+from harmonium.likelihood.annealing import forward_estimate, two_sided_estimate
 from harmonium.likelihood.enumeration import exact_log_partition, n_terms
 from harmonium.likelihood.estimate import Estimate
 from harmonium.model.finiteness import check_finite
-from harmonium.model.machine import DeviceMachine, Machine
+from harmonium.model.machine import Machine
+from harmonium.sampling.annealer import Annealer
 
-_MOST_TERMS_UNASKED = 2**30  # Seconds: 20 hidden units under 784 visible ones.
+METHODS = "auto", "exact", "ais", "two_sided"
+N_RUNS = 128
+_MOST_TERMS_UNASKED = 2**27  # About a second: 17 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
 _TEMPERATURES = 30_000
-_RUNS = 128
+_FIRST_WORK = 3e7  # For one run.
 
 
 def anneals(machine: Machine, method: str) -> bool:
-    return method == "ais" or (method == "auto" and n_terms(machine) > _MOST_TERMS_UNASKED)
+    return n_terms(machine) > _MOST_TERMS_UNASKED if method == "auto" else method != "exact"
 
 
 def log_partition(
-    machine: DeviceMachine,
-    base_biases: list[np.ndarray],
+    annealer: Annealer,
+    starts: np.ndarray | None,
     method: str,
     n_temperatures: int | None,
-    n_runs: int | None,
+    n_runs: int,
     seed: int,
+    effort: float,
 ) -> Estimate:
-    check_finite(machine.layout)
-    if anneals(machine.layout, method):
-        return annealed_log_partition(machine, base_biases, n_temperatures or _TEMPERATURES, n_runs or _RUNS, seed)
-    if n_terms(machine.layout) > _MOST_TERMS:
+    """`starts` are visible states from which to anneal backwards."""
+    machine = annealer.machine.layout
+    check_finite(machine)
+    if method == "ais":
+        return forward_estimate(annealer, n_temperatures or max(1, round(effort * _TEMPERATURES)), n_runs, seed)
+    if anneals(machine, method):
+        first = int(np.clip(_FIRST_WORK / annealer.work_per_step, 1_000, 4_000))
+        lengths = (n_temperatures,) * 2 if n_temperatures else (first, max(first, round(effort * _TEMPERATURES)))
+        return two_sided_estimate(annealer, starts, lengths, n_runs, seed)
+    if n_terms(machine) > _MOST_TERMS:
         raise ValueError(
             f"The model is too large for method='exact', which sums at most {_MOST_TERMS:,} terms of discrete states. "
-            "Use method='ais'."
+            "Use method='two_sided' or method='ais'."
         )
-    return exact_log_partition(machine.layout)
+    return exact_log_partition(machine)

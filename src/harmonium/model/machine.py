@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from harmonium.backends import Backend, Inner, Tiled
+from harmonium.backends import Backend, Inner, Program, Tiled
 from harmonium.formulas.units import Units
 from harmonium.model.matrices import dense
 
@@ -105,6 +105,10 @@ class Machine:
         layers = [x if x.log_precision is None else replace(x, log_precision=next(given)) for x in layers]
         return replace(self, layers=tuple(layers), couplings=couplings)
 
+    def independent(self, biases: Sequence[np.ndarray]) -> "Machine":
+        """The same graph with these biases, no couplings and precisions of 1."""
+        return self.with_parameters([*biases, *map(np.zeros_like, self.parameters[len(biases) :])])
+
     def log_weight(self, states: Sequence[np.ndarray]) -> np.ndarray:
         """−E in float64, for rows of states of every layer."""
         x = [rows.astype(np.float64) for rows in states]
@@ -171,6 +175,13 @@ class DeviceMachine:
     def is_coupled(self, layer: int) -> bool:
         """Whether the layer has couplings within it."""
         return self.layout.layers[layer].couplings is not None
+
+    def record_move(self, program: Program, target: "DeviceMachine", shares: np.ndarray) -> None:
+        """Move the parameters this share of the way to those of `target`."""
+        for own, other in zip(self.parameters, target.parameters, strict=True):
+            program.blend(own, other, shares)
+        for upward, downward in zip(self.upward, self.downward, strict=True):
+            program.transpose(downward, upward)
 
     def fetch(self) -> list[np.ndarray]:
         return [parameter.numpy() for parameter in self.parameters]

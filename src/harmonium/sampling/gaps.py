@@ -12,17 +12,10 @@ def sampled_means(
     machine: DeviceMachine, base: np.ndarray, states: np.ndarray, gaps: np.ndarray, n_sweeps: int
 ) -> np.ndarray:
     """Average each gap's conditional mean, which varies less than its draws. `gaps` is by unit."""
-    backend, (n_rows, n_units) = machine.backend, states.shape
+    backend, n_rows = machine.backend, len(states)
     chains, bases = Population(backend.program(0), machine, n_rows), [base, *(np.zeros(n) for n in machine.sizes[1:])]
-    free, sums = backend.binary_states(n_rows, n_units), chains.real_states(VISIBLE)
-    known = (
-        backend.binary_states(n_rows, n_units)
-        if machine.inner[VISIBLE].units.is_discrete
-        else chains.real_states(VISIBLE)
-    )
-    free.assign(gaps)
-    known.assign(states)
-    chains.clamps[VISIBLE] = free, known
+    sums = chains.real_states(VISIBLE)
+    chains.clamp_visible(np.where(gaps, np.nan, states), np.random.default_rng(0))
     chains.sweep(machine.layout.hidden)
     chains.sweep([VISIBLE], means=True)
     chains.program.copy(sums, chains.values[VISIBLE], adds=True)

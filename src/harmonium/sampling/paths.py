@@ -4,6 +4,8 @@ The path multiplies the energy by β and adds (1 − β) times that of independe
 Layers that can be summed out are, which leaves less noise in the weights.
 """
 
+from collections.abc import Container
+
 import numpy as np
 
 from harmonium.backends import Tally, Tiled
@@ -11,11 +13,11 @@ from harmonium.model.machine import Machine
 from harmonium.sampling.population import Population, Tempering
 
 
-def summed_layers(machine: Machine) -> list[int]:
-    """From the top down, each layer of like and uncoupled units whose upper neighbour is not one of them."""
+def summed_layers(machine: Machine, clamped: Container[int] = ()) -> list[int]:
+    """From the top down, each free layer of like and uncoupled units whose upper neighbour is not one of them."""
     summed: list[int] = []
     for k, layer in reversed(list(enumerate(machine.layers))):
-        if layer.couplings is None and layer.units.family is not None and k + 1 not in summed:
+        if layer.couplings is None and layer.units.family is not None and k + 1 not in summed and k not in clamped:
             summed.append(k)
     return summed
 
@@ -28,12 +30,19 @@ class Path:
     """Records work on `chains`. Each β is a schedule of numbers, or of one for each row."""
 
     def __init__(self, chains: Population, bases: list[Tiled]) -> None:
-        self.chains, self.bases, self.summed = chains, bases, summed_layers(chains.machine.layout)
+        self.chains, self.bases, self.summed = chains, bases, summed_layers(chains.machine.layout, chains.clamps)
         self.kept = [k for k in reversed(range(len(bases))) if k not in self.summed]
 
     def weigh(self, tally: Tally, old: np.ndarray, new: np.ndarray) -> None:
         """Add each chain's log-weight at the β of `new` less that at `old`. A `sweep` must follow."""
-        chains, machine, program, changes = self.chains, self.chains.machine, self.chains.program, new - old
+        self._add_terms(tally, new - old, [(+1.0, new), (-1.0, old)])
+
+    def add_log_weights(self, tally: Tally, sign: float) -> None:
+        """Add sign · each chain's log-weight at β = 1, up to a term that the parameters do not affect."""
+        self._add_terms(tally, np.full(1, sign), [(sign, np.ones(1))])
+
+    def _add_terms(self, tally: Tally, changes: np.ndarray, ends: list[tuple[float, np.ndarray]]) -> None:
+        chains, machine, program = self.chains, self.chains.machine, self.chains.program
         for k in self.kept:
             chains.add_own_terms(tally, k, self.bases[k], changes)
         for coupling, weights in zip(machine.layout.couplings, machine.upward, strict=True):
@@ -45,8 +54,8 @@ class Path:
                 program.add_linear_terms(tally, chains.current[coupling.above], fields, changes)
         for k in self.summed:
             fields = chains.compute_field(k)
-            program.add_log_normalisers(tally, fields, machine.inner[k], +1.0, new, self.bases[k])
-            program.add_log_normalisers(tally, fields, machine.inner[k], -1.0, old, self.bases[k])
+            for sign, betas in ends:
+                program.add_log_normalisers(tally, fields, machine.inner[k], sign, betas, self.bases[k])
 
     def sweep(self, betas: np.ndarray) -> None:
         """The summed layers go first, from the fields that `weigh` left: their old states mean nothing now."""
@@ -62,9 +71,8 @@ class Path:
         partners = [(rungs + 1 - 2 * ((rungs + step) % 2)).clip(0, rungs[-1]) for step in range(2)]
         own = np.repeat(ladder, n_chains)[None]
         self.weigh(tally, own, np.repeat(ladder[np.array(partners)], n_chains, axis=1))
-        chains.program.exchange(
-            tally, n_chains, [chains.draws[k] for k in self.kept] + [chains.values[k] for k in self.summed]
-        )
+        swapped = [chains.draws[k] for k in self.kept] + [chains.values[k] for k in self.summed]
+        chains.program.exchange(tally, swapped, swapped, n_chains)
         self.sweep(own)
 
 

@@ -1,5 +1,6 @@
 """Rows of states for every layer of a machine, and the one Gibbs sweep over them."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.backends import Program, States, Tally, Tiled
-from harmonium.model.machine import DeviceMachine
+from harmonium.model.machine import VISIBLE, DeviceMachine
 
 _ONE = np.ones(1, np.float32)
 
@@ -49,10 +50,29 @@ class Population:
         self.current = list(self.draws)
         self.clamps: dict[int, tuple[States, States]] = {}  # Which cells are free, and the others' values.
 
+    def on(
+        self, program: Program, machine: DeviceMachine | None = None, *, fixed_parameters: bool = False
+    ) -> "Population":
+        """The same chains and buffers, for another record or under another machine of the same shape."""
+        other = copy.copy(self)
+        other.program, other.machine, other.current = program, machine or self.machine, list(self.draws)
+        other.fixed_parameters = fixed_parameters
+        return other
+
     def real_states(self, layer: int, *, data: bool = False) -> States:
         """A new buffer of this layer's shape."""
         like = self.values[layer]
         return self.machine.backend.real_states(like.n_rows, like.n_units, like.sizes, data=data)
+
+    def clamp_visible(self, cells: np.ndarray, generator: np.random.Generator) -> None:
+        """Hold the cells that are not NaN; grey ones are drawn once. Called again, it changes what is held."""
+        units, (n_rows, n_units), backend = self.machine.inner[VISIBLE].units, cells.shape, self.machine.backend
+        if VISIBLE not in self.clamps:
+            known = backend.binary_states(n_rows, n_units) if units.is_discrete else self.real_states(VISIBLE)
+            self.clamps[VISIBLE] = backend.binary_states(n_rows, n_units), known
+        free, known = self.clamps[VISIBLE]
+        free.assign(np.isnan(cells))
+        known.assign(np.where(units.is_real, np.nan_to_num(cells), generator.random(cells.shape) < cells))
 
     def compute_field(self, layer: int) -> States:
         inputs = [(self.current[source], weights) for source, weights in self.machine.inputs(layer)]
@@ -138,8 +158,8 @@ class Population:
 
     def starter(self, seed: Any, bases: list[Tiled]) -> Program:
         """A program that draws these chains' states from independent units with the biases `bases`."""
-        start = Population(self.machine.backend.program(seed), self.machine, self.draws[0].n_rows)
-        start.draws, start.clamps = self.draws, self.clamps
+        start = self.on(self.machine.backend.program(seed))
+        start.values = [self.real_states(layer) for layer in range(len(bases))]  # Fields that follow flips must last.
         for layer, base in enumerate(bases):
             start.start_from(layer, base)
         return start.program

@@ -31,7 +31,7 @@ def draw_samples(
     itself. By default they are annealed first, since a sudden start strands them in poor modes.
     """
     backend, n_visible = machine.backend, machine.sizes[VISIBLE]
-    units = machine.layout.layers[VISIBLE].units
+
     n_groups, n_chains = chain_groups(n_samples)
     betas = np.ones(1) if n_sweeps else np.minimum(1, np.linspace(0, 1.25, DEFAULT_SWEEPS)) ** 0.5
     n_sweeps = n_sweeps or DEFAULT_SWEEPS
@@ -39,9 +39,7 @@ def draw_samples(
 
     chains = Population(backend.program([*seed, 0]), machine, n_chains, fixed_parameters=True)
     if given is not None:
-        free = backend.binary_states(n_chains, n_visible)
-        known = backend.binary_states(n_chains, n_visible) if units.is_discrete else chains.real_states(VISIBLE)
-        chains.clamps[VISIBLE] = free, known
+        chains.clamp_visible(given[:n_chains], np.random.default_rng(0))
     start = chains.starter([*seed, 1], bases)
     chains.sweep([*machine.layout.hidden, VISIBLE], tempering=Tempering(betas.astype(np.float32), bases))
 
@@ -49,9 +47,7 @@ def draw_samples(
     for group in range(n_groups):
         if given is not None:
             cells = given[np.arange(group * n_chains, (group + 1) * n_chains) % n_samples]
-            free.assign(np.isnan(cells))
-            drawn = np.random.default_rng([*seed, 2, group]).random(cells.shape) < cells
-            known.assign(np.where(units.is_real, np.nan_to_num(cells), drawn))
+            chains.clamp_visible(cells, np.random.default_rng([*seed, 2, group]))
         start.run(group, group + 1)
         chains.program.run(group * n_sweeps, (group + 1) * n_sweeps)
         samples[group] = chains.draws[VISIBLE].numpy()

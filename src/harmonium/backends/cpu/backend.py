@@ -19,7 +19,7 @@ from harmonium.backends.cpu.compiler import compile_kernels
 from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.rows import SCAN_ROWS, Source, scan_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
-from harmonium.backends.cpu.kernels.updates import Ascent, transpose
+from harmonium.backends.cpu.kernels.updates import Ascent
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows, directions
 from harmonium.backends.cpu.threads import thread_limit
@@ -53,8 +53,7 @@ class CpuBackend:
 
     def transposed(self, matrix: Tiled) -> Tiled:
         out, program = Tiled(matrix.shape[::-1]), self.program()
-        n_tasks = len(matrix.tiles) * len(out.tiles)
-        program.call(transpose, n_tasks, matrix.tiles.size / 4, matrix.tiles, out.tiles)
+        program.transpose(out, matrix)
         program.run(0, 1)
         return out
 

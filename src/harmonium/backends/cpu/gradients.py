@@ -89,6 +89,9 @@ class GradientRecorder(Recorder):
         """Move `average` this share of the way to `values`."""
         self.call(updates.blend, len(values.tiles), values.tiles.size / 4, average.tiles, values.tiles, shares)
 
+    def transpose(self, out: Tiled, matrix: Tiled) -> None:
+        self.call(updates.transpose, len(matrix.tiles) * len(out.tiles), matrix.tiles.size / 4, matrix.tiles, out.tiles)
+
     def add_column_sums(self, sums: Tiled, states: States) -> None:
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 

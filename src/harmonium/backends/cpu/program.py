@@ -132,17 +132,24 @@ class Program(GradientRecorder, ErrorRecorder):
         arguments = log_precision.tiles, True, by_step_and_row(scales), tally.parts
         self._by_tiles(tallies.add_linear_terms, states, 30, *arguments)
 
-    def exchange(self, tally: Tally, n_chains: int, layers: Sequence[States]) -> None:
-        """Swap rows between neighbouring groups of `n_chains`, and clear the tally.
+    def exchange(
+        self,
+        tally: Tally,
+        these: Sequence[States],
+        those: Sequence[States],
+        distance: int,
+        refusals: np.ndarray | None = None,
+    ) -> None:
+        """Swap row r of `these` with row r + `distance` of `those`, by the chance exp(their sums), and clear the tally.
 
-        Group g pairs with g + 1 where g + step is even. The chance is exp of the two rows' sums in `tally`.
+        With a distance, even and odd groups of that many rows take turns. `refusals[0]` gets the share refused.
         """
         from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_rows
 
-        swaps = np.zeros(layers[0].n_rows, np.int64)
-        self.call(choose_swaps, 1, 40 * len(swaps), tally.parts, n_chains, self._next_key(), swaps)
-        for states in layers:
-            self._by_blocks(swap_rows, states, 4, states, swaps, n_chains)
+        swaps, refusals = np.zeros(these[0].n_rows, np.int64), np.zeros(0, np.float32) if refusals is None else refusals
+        self.call(choose_swaps, 1, 40 * len(swaps), tally.parts, distance, self._next_key(), swaps, refusals)
+        for first, second in zip(these, those, strict=True):
+            self._by_blocks(swap_rows, first, 4, first, second, swaps, distance)
 
     def add_flip_gains(self, out: States, states: States, inner: Inner, fields: States, weights: Tiled) -> None:
         """Add to each unit's log-odds what comes from summing out the binary neighbours that have `fields`."""

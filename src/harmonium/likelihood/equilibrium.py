@@ -1,0 +1,81 @@
+"""Samples whose modes have their right shares: by enumeration, or by annealing and resampling by weight."""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from harmonium.likelihood.annealing import effective_count, join_sides, resample
+from harmonium.likelihood.enumeration import Listing, n_terms
+from harmonium.model.machine import VISIBLE, DeviceMachine
+from harmonium.sampling.annealer import Annealer
+from harmonium.sampling.population import Population
+
+_MOST_TERMS = 2**25
+_PILOT_STEPS, _PILOT_RUNS = 300, 128
+_STEPS_ALWAYS_ALLOWED, _MOST_STEPS, _MOST_WORK = 1_500, 30_000, 2.5e12
+_WANTED_VARIANCE = 0.3
+_LEAST_EFFECTIVE_SHARE = 0.15
+_CHAINS_AT_ONCE = 256
+
+
+def equilibrium_samples(
+    annealer: Annealer, n_samples: int, starts: np.ndarray | None, seed: list[int], effort: float = 1.0
+) -> tuple[np.ndarray, str]:
+    """Visible states, and the reason, if there is one, to doubt them.
+
+    Backward runs from the visible states `starts` check that annealing reaches their modes.
+    """
+    generator = np.random.default_rng([*seed, 0])
+    if annealer.given is None and n_terms(annealer.machine.layout) <= _MOST_TERMS:
+        return _by_enumeration(annealer.machine, n_samples, generator, [*seed, 1]), ""
+
+    n_runs, variance = max(n_samples, _PILOT_RUNS), annealer.forwards(_PILOT_STEPS, _PILOT_RUNS, [*seed, 1])[0].var()
+    affordable = effort * np.clip(_MOST_WORK / (n_runs * annealer.work_per_step), _STEPS_ALWAYS_ALLOWED, _MOST_STEPS)
+    n_steps = math.ceil(min(_PILOT_STEPS * max(1, variance / _WANTED_VARIANCE), affordable))
+    n_groups = -(-n_runs // _CHAINS_AT_ONCE)
+    groups = [annealer.forwards(n_steps, -(-n_runs // n_groups), [*seed, 2, k]) for k in range(n_groups)]
+    log_weights = np.concatenate([weights for weights, _ in groups])
+    states = [np.vstack(layer) for layer in zip(*(layers for _, layers in groups), strict=True)]
+    if (share := effective_count(log_weights) / len(log_weights)) < _LEAST_EFFECTIVE_SHARE:
+        return states[VISIBLE][:n_samples].astype(
+            np.float32
+        ), f"after {n_steps:,} sweeps, {share:.0%} of the chains carry the weight"
+
+    doubt = ""
+    if starts is not None and annealer.given is None:
+        check = join_sides(log_weights, annealer.backwards(n_steps, starts[:_PILOT_RUNS], [*seed, 3]))
+        doubt = "" if check.reliable or check.high - check.low < 1 else "annealing misses modes that training reached"
+    chosen = generator.permutation(resample(log_weights, n_samples, generator.random()))
+    # Copies of one chain drift apart, and stay in their mode.
+    settled = [
+        annealer.settle([rows[part] for rows in states], max(100, n_steps // 10), [*seed, 4, k]).draws[VISIBLE].numpy()
+        for k, part in enumerate(np.array_split(chosen, -(-n_samples // _CHAINS_AT_ONCE)))
+    ]
+    return np.vstack(settled, dtype=np.float32), doubt
+
+
+def _by_enumeration(
+    machine: DeviceMachine, n_samples: int, generator: np.random.Generator, seed: list[int]
+) -> np.ndarray:
+    listing = Listing(machine.layout)
+    counts = generator.multinomial(n_samples, softmax([logsumexp(log_weights) for _, log_weights in listing.pieces()]))
+    found = []
+    for count, (outer, log_weights) in zip(counts, listing.pieces(), strict=True):
+        if count:
+            far, near = np.divmod(
+                generator.choice(log_weights.size, count, p=softmax(log_weights.ravel())), len(listing.inner)
+            )
+            found.append(np.hstack([listing.inner[near], outer[far]], dtype=np.float32))
+    listed, chains = (
+        generator.permutation(np.vstack(found)),
+        Population(machine.backend.program(seed), machine, n_samples),
+    )
+    if VISIBLE in listing.listed:
+        return listed[:, : machine.sizes[VISIBLE]]
+    for k in listing.listed:
+        chains.draws[k].assign(listed[:, : machine.sizes[k]])
+        listed = listed[:, machine.sizes[k] :]
+    chains.sweep([VISIBLE])
+    chains.program.run(0, 1)
+    return chains.draws[VISIBLE].numpy().astype(np.float32)

@@ -1,0 +1,98 @@
+"""The one annealer: chains move between independent units and a machine, and carry weights (Neal 2001)."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
+from harmonium.sampling.paths import Path, base_log_partition
+from harmonium.sampling.population import Population
+
+_SWEEPS_PER_MOVE = 2  # On a trajectory, where a move costs more than a sweep.
+_CLAMPED_SWEEPS = 20
+
+
+def temperatures(count: int) -> np.ndarray:
+    """`count` + 1 values of β from 0 to 1, closer near 1, where chains mix worst."""
+    return 1 - np.linspace(1, 0, count + 1) ** 1.5
+
+
+@dataclass
+class Annealer:
+    """The route scales the energy, or else follows `trajectory`, the machine's earlier versions from the first on."""
+
+    machine: DeviceMachine
+    bases: list[np.ndarray]  # The biases of the independent units.
+    trajectory: list[Machine] = field(default_factory=list)
+    given: np.ndarray | None = None  # One row of visible states, with NaN in its free cells.
+
+    def __post_init__(self) -> None:
+        self.bases = [bias.astype(np.float32).astype(np.float64) for bias in self.bases]
+        self.base_log_z = base_log_partition(self.machine.layout, self.bases)
+
+    @property
+    def work_per_step(self) -> int:
+        """For one chain, in rough multiplications."""
+        return sum(p.size for p in self.machine.layout.parameters) + 100 * sum(self.machine.sizes)
+
+    def forwards(self, n_steps: int, n_runs: int, seed: list[int]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The log-weights, whose exponentials average to Z / Z₀, and each layer's final states."""
+        chains = self._chains(n_runs, [*seed, 0])
+        chains.starter([*seed, 1], [self.machine.backend.parameter(base) for base in self.bases]).run(0, 1)
+        log_weights = self._travel(chains, n_steps, seed, +1)
+        return log_weights, [draws.numpy() for draws in chains.draws]
+
+    def backwards(self, n_steps: int, visible_states: np.ndarray, seed: list[int]) -> np.ndarray:
+        """The log-weights, whose exponentials average to Z₀ / Z if the chains start as samples of the machine."""
+        chains = self._chains(len(visible_states), [*seed, 0], fixed_parameters=False)
+        chains.draws[VISIBLE].assign(visible_states)
+        chains.sweep(self.machine.layout.hidden)
+        if self.machine.layout.hidden:
+            chains.program.run(0, _CLAMPED_SWEEPS)
+        settled = self.settle([draws.numpy() for draws in chains.draws], max(20, n_steps // 10), [*seed, 1])
+        return self._travel(settled, n_steps, seed, -1)
+
+    def settle(self, states: list[np.ndarray], n_sweeps: int, seed: list[int]) -> Population:
+        """Chains that have run on the machine itself, from these states of every layer."""
+        chains = self._chains(len(states[VISIBLE]), seed)
+        for draws, rows in zip(chains.draws, states, strict=True):
+            draws.assign(rows)
+        chains.sweep([*self.machine.layout.hidden, VISIBLE])
+        chains.program.run(0, n_sweeps)
+        return chains
+
+    def _chains(self, n_rows: int, seed: list[int], *, fixed_parameters: bool = True) -> Population:
+        chains = Population(self.machine.backend.program(seed), self.machine, n_rows, fixed_parameters=fixed_parameters)
+        if self.given is not None:
+            chains.clamp_visible(np.broadcast_to(self.given, (n_rows, len(self.given))), np.random.default_rng(0))
+        return chains
+
+    def _travel(self, start: Population, n_steps: int, seed: list[int], direction: int) -> np.ndarray:
+        backend, n_rows = self.machine.backend, start.draws[VISIBLE].n_rows
+        tally, bases = backend.tally(n_rows, max(self.machine.sizes)), [backend.parameter(base) for base in self.bases]
+
+        def path_on(machine: DeviceMachine, leg: int) -> Path:
+            return Path(
+                start.on(backend.program([*seed, 2, leg]), machine, fixed_parameters=not self.trajectory), bases
+            )
+
+        if not self.trajectory:
+            path, betas = path_on(self.machine, 0), temperatures(n_steps).astype(np.float32)[::direction].copy()
+            path.weigh(tally, betas[:-1], betas[1:])
+            path.sweep(betas[1:])
+            path.chains.program.run(0, n_steps)
+            return tally.numpy()
+
+        stops = [self.machine.layout.independent(self.bases), *self.trajectory, self.machine.layout][::direction]
+        n_moves = max(1, n_steps // (_SWEEPS_PER_MOVE * (len(stops) - 1)))
+        for leg, (here, there) in enumerate(pairwise(DeviceMachine(backend, stop) for stop in stops)):
+            moving = DeviceMachine(backend, here.layout)
+            path = path_on(moving, leg)
+            path.add_log_weights(tally, -1.0)
+            moving.record_move(path.chains.program, there, 1 / np.arange(n_moves, 0, -1, dtype=np.float32))
+            path.add_log_weights(tally, +1.0)
+            path.sweep(np.ones(1))
+            path.chains.sweep([*path.summed, *path.kept] * (_SWEEPS_PER_MOVE - 1))
+            path.chains.program.run(0, n_moves)
+        return tally.numpy()
