@@ -146,12 +146,12 @@ def clusters(arguments):
     rng = np.random.default_rng(arguments.seed)
     for n_columns, share, scale in (1, 0.5, 1e-6), (2, 0.2, 1.0), (10, 0.3, 1e6), (40, 0.3, 1.0):
         direction, is_far = np.full(n_columns, n_columns**-0.5), rng.random(2_000) < share
-        rows = scale * (100 + rng.normal(size=(2_000, n_columns)) + 15 * np.outer(is_far, direction))
+        rows = scale * (rng.normal(size=(2_000, n_columns)) + 15 * np.outer(is_far, direction))
         model, seconds = timed(hm.RBM(random_state=arguments.seed).fit, rows)
-        places = (model.sample(4_000) / scale - 100) @ direction
-        print(
-            f"{n_columns} columns, scale {scale:g}: data {is_far.mean():.1%}, samples {np.mean(places > 7.5):.1%}, between {np.mean(abs(places - 7.5) < 3):.1%}, {seconds:.1f} s"
-        )
+        places = model.sample(4_000) / scale @ direction
+        shares = f"data {is_far.mean():.1%}, samples {np.mean(places > 7.5):.1%}"
+        between = f"{np.mean(abs(places - 7.5) < 3):.1%} between"
+        print(f"{n_columns} columns, scale {scale:g}: {shares}, {between}, {seconds:.1f} s")
 
 
 FIGURES = {figure.__name__: figure for figure in (imputation, drop_in, ratings, clusters)}

@@ -1,5 +1,7 @@
 """A deep machine is a general one whose hidden couplings join only neighbouring layers."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from general_oracle import GeneralOracle
@@ -7,6 +9,7 @@ from scipy.special import entr, expit
 from sklearn.exceptions import ConvergenceWarning
 
 import harmonium as hm
+from harmonium.learning.trainer import Trainer
 from harmonium.likelihood import posterior
 
 
@@ -14,9 +17,9 @@ def tiny(sizes, scale=0.8):
     rng, ends = np.random.default_rng(0), np.cumsum([0, *sizes])
     whole, bias = np.zeros((ends[-1],) * 2), rng.normal(0, 0.5, ends[-1])
     layers = [slice(*ends[k : k + 2]) for k in range(len(sizes))]
-    for below, above in zip(layers, layers[1:], strict=False):
+    for below, above in pairwise(layers):
         whole[below, above] = rng.normal(0, scale, whole[below, above].shape)
-    weights = [whole[below, above] for below, above in zip(layers, layers[1:], strict=False)]
+    weights = [whole[below, above] for below, above in pairwise(layers)]
     model = hm.DeepBoltzmannMachine.from_parameters(weights, bias[layers[0]], [bias[k] for k in layers[1:]])
     whole, n = whole + whole.T, sizes[0]
     parameters = whole[:n, n:], whole[:n, :n], whole[n:, n:], bias[:n], bias[n:]
@@ -74,3 +77,54 @@ def test_mean_field_says_when_it_has_not_converged(monkeypatch):
     model, oracle = tiny((5, 4, 3), scale=2)
     with pytest.warns(ConvergenceWarning, match="of 32 rows"):
         model.transform(oracle.rows)
+
+
+@pytest.fixture(scope="module")
+def trained(digits):
+    return hm.DeepBoltzmannMachine((14, 10), n_epochs=150, random_state=0).fit(digits[:1500])
+
+
+def test_training_raises_the_bound_far_above_independent_pixels(trained, digits):
+    rates = (digits[:1500].sum(axis=0) + 1) / 1502
+    independent = np.log(np.where(digits[1500:], rates, 1 - rates)).sum(axis=1).mean()
+    assert trained.score(digits[1500:]) > independent + 3
+    assert trained.transform(digits).shape == (1797, 10)
+    assert np.mean((trained.reconstruct(digits) > 0.5) == digits) > 0.85
+    assert trained.inverse_transform(trained.transform(digits[:5])).shape == (5, 64)
+
+
+def test_pretraining_alone_gives_a_useful_model(digits):
+    frozen = {"n_epochs": 1, "learning_rate": 0.0, "random_state": 0}
+    scores = [
+        hm.DeepBoltzmannMachine((14, 10), pretraining_epochs=n, **frozen).fit(digits).score(digits) for n in (0, 100)
+    ]
+    assert scores[1] > scores[0] + 2
+
+
+@pytest.mark.parametrize("n_calls", [1, 2, 3])
+def test_a_broken_run_resumes_in_any_stage(digits, tmp_path, monkeypatch, n_calls):
+    settings = {"hidden_layer_sizes": (8, 5), "n_epochs": 3, "random_state": 0}
+    unbroken, advance, calls = hm.DeepBoltzmannMachine(**settings).fit(digits), Trainer.advance, []
+
+    def failing(trainer):
+        calls.append(trainer)
+        if len(calls) == n_calls:
+            raise OSError("power cut")
+        advance(trainer)
+
+    monkeypatch.setattr(Trainer, "advance", failing)
+    model = hm.DeepBoltzmannMachine(**settings, checkpoint=tmp_path / "run.safetensors")
+    with pytest.raises(OSError, match="power cut"):
+        model.fit(digits)
+    for ours, theirs in zip(model.fit(digits).weights_, unbroken.weights_, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("sizes", [(), (3, 0), "deep"])
+def test_bad_sizes_are_refused(digits, sizes):
+    with pytest.raises(ValueError, match="hidden_layer_sizes"):
+        hm.DeepBoltzmannMachine(sizes).fit(digits)
+
+
+def test_one_feature_one_unit_and_three_rows():
+    assert np.isfinite(hm.DeepBoltzmannMachine((1, 1, 1), n_epochs=2).fit([[0], [1], [1]]).score([[1]]))

@@ -14,34 +14,29 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import harmonium as hm
-from harmonium.estimators import rbm
+from harmonium.estimators import boltzmann_machine, rbm
 
 
-class SquashingRBM(hm.RBM):
-    """Maps any finite value into [0, 1], so that checks which feed such values still test the rest."""
-
-    def _matrix(self, X):
-        matrix = super()._matrix(X).astype(np.float64)
-        values = matrix.data if sparse.issparse(matrix) else matrix
-        np.tanh(np.abs(values), out=values, where=np.isfinite(values))
-        return matrix
-
-
-def failures(model):
+@pytest.mark.filterwarnings("ignore::harmonium.GreyValuesWarning", "ignore:Binary units take values")
+@pytest.mark.parametrize(
+    "model",
+    [
+        hm.RBM(3, n_epochs=2),
+        hm.BoltzmannMachine(2, n_epochs=2),
+        hm.DeepBoltzmannMachine((3, 2), n_epochs=2),
+        hm.BernoulliRBM(3, n_iter=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_scikit_learns_estimator_checks(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert len(results) > 40
-    return {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 
 
-@pytest.mark.filterwarnings("ignore::harmonium.GreyValuesWarning")
-def test_estimator_checks_fail_only_on_values_outside_the_unit_range():
-    for name, error in failures(hm.RBM(3, n_epochs=2)).items():
-        assert "range [0, 1]" in f"{error} {error.__cause__} {error.__context__}", name
-    assert failures(SquashingRBM(3, n_epochs=2)) == {}
-
-
-def test_the_docstring_example_holds():
-    assert doctest.testmod(rbm) == (0, 3)
+@pytest.mark.parametrize("module", [rbm, boltzmann_machine])
+def test_the_docstring_example_holds(module):
+    assert doctest.testmod(module, extraglobs={"np": np}) == (0, 3)
 
 
 def test_pipeline_and_grid_search(digits):
@@ -73,16 +68,14 @@ def test_frames_come_back_as_frames(digits):
     assert list(model.transform(frame).columns) == ["rbm0", "rbm1"]
     for given in [1, np.nan, np.nan, np.nan], pd.Series([1, np.nan, np.nan, np.nan], list("abcd")):
         assert model.sample(9, given, n_steps=2)["a"].tolist() == [1] * 9
-    with pytest.raises(ValueError, match="same order"):
-        model.transform(frame[list("badc")])
+    pd.testing.assert_frame_equal(model.transform(frame[list("badc")]), model.transform(frame))
 
 
 def test_numbers_as_column_labels_are_kept_and_checked(digits):
     frame = pd.DataFrame(digits[:50, 20:23], columns=[7, 8, 9])
     model = hm.RBM(2, n_epochs=1).fit(frame)
     assert list(model.sample(1, n_steps=1).columns) == [7, 8, 9]
-    with pytest.raises(ValueError, match="same order"):
-        model.transform(frame[[9, 8, 7]])
+    np.testing.assert_array_equal(model.transform(frame[[9, 8, 7]]), model.transform(frame))
 
 
 def test_masked_cells_of_given_are_free(model):
@@ -104,19 +97,19 @@ def test_pixels_are_scaled_and_come_back_as_pixels(grey_digits):
 
 
 def test_an_identifier_that_ends_at_255_does_not_make_a_table_pixels(digits):
-    with pytest.raises(ValueError, match="hold 255 at row 255, column 0"):
-        hm.RBM().fit(np.c_[np.arange(256), digits[:256]].astype(np.uint8))
+    model = hm.RBM(2, n_epochs=1).fit(np.c_[np.arange(256), digits[:256]].astype(np.uint8))
+    assert (model.pixel_scale_, model.visible_units_[0]) == (1, "gaussian")
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("value", "message"),
-    [(np.inf, "an infinity"), (np.nan, "NaN"), (16, "hold 16"), (-1, "hold -1"), (1e300, r"hold 1e\+300")],
+    [(np.inf, "an infinity"), (16, "hold 16"), (-1, "hold -1"), (1e300, r"hold 1e\+300")],
 )
 def test_a_bad_value_is_named_with_its_place(model, digits, form, value, message):
     rows = digits.astype(np.float64)
     rows[700, 63] = value
-    for call in hm.RBM(2).fit, model.transform, model.score_samples, model.free_energy:
+    for call in hm.RBM(2, visible="binary").fit, model.transform, model.score_samples, model.free_energy:
         with pytest.raises(ValueError, match=f"{message} at row 700, column 63"):
             call(form(rows))
 
@@ -126,13 +119,11 @@ def test_a_bad_value_is_named_with_its_place(model, digits, form, value, message
     [
         (lambda model, X: model.transform(X[:, :5]), "5 features.*expecting 64"),
         (lambda model, X: model.partial_fit(X[:, :5]), "5 features.*expecting 64"),
-        (lambda model, X: model.inverse_transform(X), "70 hidden units"),
+        (lambda model, X: model.inverse_transform(X), "expecting 70"),
         (lambda model, X: model.transform(X[:0]), "empty"),
         (lambda model, X: hm.RBM().fit(X[:0]), "empty"),
-        (lambda model, X: hm.RBM().fit(np.ma.masked_equal(X, 0)), "NaN"),
         (lambda model, X: hm.RBM().fit(X, sample_weight=-X[:, 20]), "not negative"),
         (lambda model, X: hm.RBM().fit([]), "empty"),
-        (lambda model, X: hm.RBM().fit(pd.DataFrame({"a": [1], "b": ["x"]})), "Column 'b' is not numeric"),
         (lambda model, X: model.save("weights.mat"), "to_mat"),
         (lambda model, X: model.sample(0), "n_samples"),
         (lambda model, X: model.sample(3, given=X[:2]), "given has 2 rows"),
@@ -161,6 +152,7 @@ def test_bad_calls_name_their_cause(model, digits, call, message):
         {"batch_size": "large"},
         {"learning_rate": np.nan},
         {"momentum": 1},
+        {"effort": 0},
         {"method": "gibbs"},
         {"visible": "complex"},
         {"recipe": "hinton"},

@@ -33,10 +33,14 @@ def test_a_model_opens_whole(model, path):
     np.testing.assert_array_equal(safetensors.numpy.load_file(path)["weights"], model.weights_)
 
 
-def test_a_file_of_format_version_1_still_opens_and_trains_on():
-    model = hm.load(Path(__file__).parent / "models" / "rbm-v1.safetensors")
-    rows = pd.DataFrame(np.eye(4), columns=list("abcd"))
-    np.testing.assert_allclose(model.score_samples(rows), [-2.26671, -2.29981, -2.30001, -2.19885], atol=1e-4)
+@pytest.mark.parametrize(
+    ("name", "scores"),
+    [("rbm", [-5.1722, -5.6864, -4.514]), ("bm", [-5.1235, -5.6284, -4.5159]), ("dbm", [-5.226, -5.5289, -4.6642])],
+)
+def test_a_file_of_format_version_1_still_opens_and_trains_on(name, scores):
+    model = hm.load(Path(__file__).parent / "models" / f"{name}-v1.safetensors")
+    rows = pd.DataFrame({"vote": ["y", "n", None], "colour": ["red", "blue", "green"], "size": [1.5, 20.25, 3.0]})
+    np.testing.assert_allclose(model.score_samples(rows), scores, atol=1e-3)
     assert model.partial_fit(rows).history_[-1]["epoch"] == 4
 
 
@@ -114,9 +118,10 @@ def test_mat_files_carry_the_2006_names(tmp_path, layer, names):
 
 def test_bad_mat_files_name_their_cause(model, tmp_path):
     path = tmp_path / "weights.mat"
-    model.to_mat(path, layer=4)
-    with pytest.raises(hm.ModelFileError, match="linear"):
-        hm.load(path)
+    with pytest.raises(ValueError, match="Gaussian"):
+        model.to_mat(path, layer=4)
+    hm.RBM.from_parameters([[1.0]], [0], [0], hidden="gaussian").to_mat(path)
+    assert hm.load(path).hidden == "gaussian"
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(hm.ModelFileError, match="truncated"):
         hm.load(path)

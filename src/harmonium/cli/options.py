@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -67,3 +68,11 @@ def flags_of(names: list[str]) -> list[str]:
     """How the running command spells the options that set these parameters."""
     flags = {option.name: option.opts[-1] for option in click.get_current_context().command.params}
     return [flags[name] for name in names]
+
+
+def parse_shape(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)[xX×,](\d+)", text)):
+        raise click.BadParameter(f"{text!r} is not a height and a width, such as 28x28.")
+    return int(match[1]), int(match[2])

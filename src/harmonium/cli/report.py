@@ -9,7 +9,6 @@ from harmonium.cli import messages, options
 from harmonium.cli.inputs import DataFile, split_labels, suit_to_model
 from harmonium.cli.models import SUPERVISED, kind_of, load_model
 from harmonium.cli.outputs import check_output
-from harmonium.cli.sample import _parse_shape
 
 _SLOW_MODEL = 100_000  # Parameters.
 
@@ -23,7 +22,9 @@ _SLOW_MODEL = 100_000  # Parameters.
 @click.option(
     "-n", "--samples", "n_samples", type=options.COUNT, default=1000, metavar="N", help="Rows to draw (1000)."
 )
-@click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square ones are recognised.")
+@click.option(
+    "--shape", callback=options.parse_shape, metavar="HxW", help="Size of one image. Square ones are recognised."
+)
 @click.option(
     "--quick/--thorough",
     default=None,

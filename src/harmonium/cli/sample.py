@@ -1,6 +1,5 @@
 """`harmonium sample`."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,6 @@ from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_output
 
 
-def _parse_shape(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+)[xX×,](\d+)", text)):
-        raise click.BadParameter(f"{text!r} is not a height and a width, such as 28x28.")
-    return int(match[1]), int(match[2])
-
-
 @click.command()
 @options.model_argument
 @click.option("-n", "--samples", "n_samples", type=COUNT, default=100, metavar="N", help="Rows to draw (100).")
@@ -31,7 +22,7 @@ def _parse_shape(context: click.Context, option: click.Parameter, text: str | No
 )
 @click.option("--label", metavar="CLASS", help="For a classifier: the class to draw.")
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
-@click.option("--shape", callback=_parse_shape, metavar="HxW", help="Size of one image. Square by default.")
+@click.option("--shape", callback=options.parse_shape, metavar="HxW", help="Size of one image. Square by default.")
 @options.seed_option
 @options.threads_option
 @options.json_option

@@ -243,9 +243,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             annealer, n_samples, self._starts(machine, None, N_RUNS), seed, check_effort(self.effort)
         )
         if doubt:
-            message = (
-                f"The modes may have wrong shares among these samples: {doubt}. Raise effort, or fit with method='ptt'."
-            )
+            message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
             warnings.warn(message, UnreliableSamplesWarning, stacklevel=3)
         return states
 

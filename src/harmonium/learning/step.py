@@ -107,6 +107,7 @@ class Step(RecordedStep):
             self._read(start, np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)[None], redraw=False)
             start.sweep(self.machine.layout.hidden)
             start.program.run(0, 1)
+        start.clamps.clear()  # Only their first states came from data.
         return start.on(self.program)
 
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:

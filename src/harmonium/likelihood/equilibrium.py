@@ -10,11 +10,12 @@ from harmonium.likelihood.enumeration import Listing, n_terms
 from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.population import Population
+from harmonium.sampling.samples import draw_samples
 
 _MOST_TERMS = 2**25
 _PILOT_STEPS, _PILOT_RUNS = 300, 128
 _STEPS_ALWAYS_ALLOWED, _MOST_STEPS, _MOST_WORK = 1_500, 30_000, 2.5e12
-_WANTED_VARIANCE = 0.3
+_WANTED_VARIANCE, _HOPELESS_VARIANCE = 0.3, 4.0  # Of the log-weights. It falls as the schedule grows.
 _LEAST_EFFECTIVE_SHARE = 0.15
 _CHAINS_AT_ONCE = 256
 
@@ -33,6 +34,10 @@ def equilibrium_samples(
     n_runs, variance = max(n_samples, _PILOT_RUNS), annealer.forwards(_PILOT_STEPS, _PILOT_RUNS, [*seed, 1])[0].var()
     affordable = effort * np.clip(_MOST_WORK / (n_runs * annealer.work_per_step), _STEPS_ALWAYS_ALLOWED, _MOST_STEPS)
     n_steps = math.ceil(min(_PILOT_STEPS * max(1, variance / _WANTED_VARIANCE), affordable))
+    if variance * _PILOT_STEPS / n_steps > _HOPELESS_VARIANCE:
+        given = None if annealer.given is None else np.broadcast_to(annealer.given, (n_samples, len(annealer.given)))
+        doubt = f"annealing would need about {variance * _PILOT_STEPS:,.0f} sweeps"
+        return draw_samples(annealer.machine, annealer.bases, n_samples, given, None, [*seed, 2]), doubt
     n_groups = -(-n_runs // _CHAINS_AT_ONCE)
     groups = [annealer.forwards(n_steps, -(-n_runs // n_groups), [*seed, 2, k]) for k in range(n_groups)]
     log_weights = np.concatenate([weights for weights, _ in groups])

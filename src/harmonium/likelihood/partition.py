@@ -14,7 +14,7 @@ N_RUNS = 128
 _MOST_TERMS_UNASKED = 2**27  # About a second: 17 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
 _TEMPERATURES = 30_000
-_FIRST_WORK = 3e7  # For one run.
+_FIRST_WORK, _MOST_WORK = 3e7, 4e10  # For one run.
 
 
 def anneals(machine: Machine, method: str) -> bool:
@@ -37,7 +37,11 @@ def log_partition(
         return forward_estimate(annealer, n_temperatures or max(1, round(effort * _TEMPERATURES)), n_runs, seed)
     if anneals(machine, method):
         first = int(np.clip(_FIRST_WORK / annealer.work_per_step, 1_000, 4_000))
-        lengths = (n_temperatures,) * 2 if n_temperatures else (first, max(first, round(effort * _TEMPERATURES)))
+        lengths = (
+            (n_temperatures,) * 2
+            if n_temperatures
+            else (first, max(first, round(effort * min(_TEMPERATURES, _MOST_WORK / annealer.work_per_step))))
+        )
         return two_sided_estimate(annealer, starts, lengths, n_runs, seed)
     if n_terms(machine) > _MOST_TERMS:
         raise ValueError(

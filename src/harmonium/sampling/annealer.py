@@ -34,7 +34,10 @@ class Annealer:
     @property
     def work_per_step(self) -> int:
         """For one chain, in rough multiplications."""
-        return sum(p.size for p in self.machine.layout.parameters) + 100 * sum(self.machine.sizes)
+        layout = self.machine.layout
+        # Couplings within a layer cannot skip the units that are off.
+        inner = sum(layer.couplings.size for layer in layout.layers if layer.couplings is not None)
+        return sum(p.size for p in layout.parameters) + 7 * inner + 100 * sum(self.machine.sizes)
 
     def forwards(self, n_steps: int, n_runs: int, seed: list[int]) -> tuple[np.ndarray, list[np.ndarray]]:
         """The log-weights, whose exponentials average to Z / Z₀, and each layer's final states."""

@@ -25,9 +25,9 @@ class Rated(NamedTuple):
 
 
 @inline
-def _given(rated: Rated, step: int, row: int) -> Ints1:
+def _given(rated: Rated, step: int, row: int) -> slice:
     user = rated.batches[step % len(rated.batches), row]
-    return rated.units[rated.row_starts[user] : rated.row_starts[user + 1]]
+    return slice(rated.row_starts[user], rated.row_starts[user + 1])
 
 
 @Kernel
@@ -36,7 +36,7 @@ def add_rated_field(
 ) -> None:
     block, first, last = tile_of(out, chunk, step, task)
     for row in range(first, last):
-        sums, units = load(bias, block), _given(rated, step, row)
+        sums, units = load(bias, block), rated.units[_given(rated, step, row)]
         for k in range(len(units)):
             sums += load(weights, block, rated.drawn[row, k] if of_drawn else units[k])
         store(sums, out.values, block, row)
@@ -48,7 +48,7 @@ def draw_ratings(
 ) -> None:
     odds, chances, error = _one_block(), _one_block(), 0.0
     for row in range(task * ROW_GROUP, min((task + 1) * ROW_GROUP, rows_at(hidden.sizes, step))):
-        units = _given(rated, step, row)
+        units = rated.units[_given(rated, step, row)]
         for k in range(len(units)):
             if k % WIDTH == 0:
                 store(uniform(key, step, row, k // WIDTH), chances)
@@ -83,7 +83,10 @@ def update_rated_weights(
     for turn in range(4):
         is_model, share = turn % 2 == 1, (-1 if turn % 2 else 1) / n_rows
         for row in range(n_rows):
-            units, means = _given(rated, step, row), load(model.values if is_model else data.values, block, row) * share
+            units, means = (
+                rated.units[_given(rated, step, row)],
+                load(model.values if is_model else data.values, block, row) * share,
+            )
             for k in range(len(units)):
                 unit = rated.drawn[row, k] if is_model else units[k]
                 if (unit >> 4) % N_OWNERS != owner:
