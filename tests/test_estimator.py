@@ -29,7 +29,10 @@ from harmonium.estimators import boltzmann_machine, rbm
     ids=lambda model: type(model).__name__,
 )
 def test_scikit_learns_estimator_checks(model):
-    results = check_estimator(model, on_fail=None, on_skip=None)
+    reason = "As in scikit-learn, score_samples flips a cell that is chosen by the row's place."
+    noisy = dict.fromkeys(["check_methods_sample_order_invariance", "check_methods_subset_invariance"], reason)
+    exempt = noisy if isinstance(model, hm.BernoulliRBM) else None
+    results = check_estimator(model, expected_failed_checks=exempt, on_fail=None, on_skip=None)
     assert len(results) > 40
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 

@@ -69,14 +69,15 @@ def test_l1_finds_the_edges_of_a_ring(method):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_masks_hold_their_entries_at_zero_and_are_saved(digits, form, tmp_path):
+def test_masks_hold_their_entries_at_zero_and_are_saved(form, tmp_path):
+    rows = np.random.default_rng(0).integers(0, 2, (500, 64))
     lattice, weights = (
         np.isin(abs(np.subtract.outer(range(64), range(64))), (1, 8)),
         np.arange(64)[:, None] % 3 == range(3),
     )
     masks = {"visible_mask": form(lattice), "weight_mask": form(weights), "hidden_mask": False}
-    hm.BoltzmannMachine(3, n_epochs=3, **masks).fit(digits).save(tmp_path / "model.safetensors")
-    model = hm.load(tmp_path / "model.safetensors").partial_fit(digits)
+    hm.BoltzmannMachine(3, n_epochs=3, **masks).fit(rows).save(tmp_path / "model.safetensors")
+    model = hm.load(tmp_path / "model.safetensors").partial_fit(rows)
     assert sparse.issparse(model.visible_couplings_) == (form is sparse.csr_array)
     np.testing.assert_array_equal(sparse.csr_array(model.visible_couplings_).toarray() != 0, lattice)
     np.testing.assert_array_equal(model.weights_ != 0, weights)

@@ -122,7 +122,7 @@ def test_bad_mat_files_name_their_cause(model, tmp_path):
         model.to_mat(path, layer=4)
     hm.RBM.from_parameters([[1.0]], [0], [0], hidden="gaussian").to_mat(path)
     assert hm.load(path).hidden == "gaussian"
-    path.write_bytes(path.read_bytes()[:200])
+    path.write_bytes(path.read_bytes()[:150])
     with pytest.raises(hm.ModelFileError, match="truncated"):
         hm.load(path)
     scipy.io.savemat(path, {"x": 1})

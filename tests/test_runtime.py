@@ -65,6 +65,9 @@ def test_kernels_compile_once_with_a_message(tmp_path):
     ],
 )
 def test_kernels_pass_when_compiled_otherwise(environment, tmp_path):
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "likelihood")]
-    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, NUMBA_CACHE_DIR=str(tmp_path), **environment)
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "general_mathematics", "tables")]
+    some = "test_kernels or mixed or relu or blocks or unrated or empty_rows"
+    done = python(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", some, *files, NUMBA_CACHE_DIR=str(tmp_path), **environment
+    )
     assert " passed" in done.stdout
