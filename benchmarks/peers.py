@@ -78,6 +78,37 @@ def jax_cd1(rows, n_hidden):
     return _scanned(step, rows, n_hidden, lambda model: jax.tree.map(jnp.zeros_like, model))
 
 
+def jax_dbm(rows, weights, visible_bias, hidden_biases, n_sweeps):
+    """Plain gradient ascent on a machine with two hidden layers. The product with the data is made once."""
+
+    def step(carried, inputs):
+        ((w1, w2, a, b1, b2), (v, h1, h2)), (batch, key) = carried, inputs
+        from_below = batch @ w1
+        m1 = jax.nn.sigmoid(2 * from_below + b1)
+        m2 = jax.nn.sigmoid(m1 @ w2 + b2)
+        for _ in range(9):
+            m1 = jax.nn.sigmoid(from_below + m2 @ w2.T + b1)
+            m2 = jax.nn.sigmoid(m1 @ w2 + b2)
+        for keys in jax.random.split(key, (n_sweeps, 3)):
+            v = _coins(keys[0], jax.nn.sigmoid(h1 @ w1.T + a))
+            h1 = _coins(keys[1], jax.nn.sigmoid(v @ w1 + h2 @ w2.T + b1))
+            h2 = _coins(keys[2], top := jax.nn.sigmoid(h1 @ w2 + b2))
+        gradients = (
+            batch.T @ m1 - v.T @ h1,
+            m1.T @ m2 - h1.T @ top,
+            *((x - y).sum(0) for x, y in [(batch, v), (m1, h1), (m2, top)]),
+        )
+        return (tuple(p + 1e-5 * g for p, g in zip(carried[0], gradients, strict=True)), (v, h1, h2)), None
+
+    model = tuple(jnp.asarray(p, jnp.float32) for p in (*weights, visible_bias, *hidden_biases))
+    chains, batches = (
+        tuple(jnp.zeros((100, len(bias))) for bias in model[2:]),
+        jnp.asarray(rows, jnp.float32).reshape(-1, 100, rows.shape[1]),
+    )
+    run = jax.jit(lambda *inputs: jax.lax.scan(step, (model, chains), inputs)[0])
+    return lambda: jax.block_until_ready(run(batches, jax.random.split(jax.random.key(0), len(batches))))
+
+
 def torch_cd1(rows, n_hidden):
     weights = torch.tensor(_first_weights(rows, n_hidden))
     a, b = torch.zeros(rows.shape[1]), torch.zeros(n_hidden)
