@@ -440,3 +440,26 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "transform" in result.stdout
     assert "numpy" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["impute", "transform"])
+def test_a_row_of_empty_cells_keeps_its_place_in_the_output(command):
+    rows = np.where(np.arange(len(BITS))[:, None] == 2, np.nan, BITS)
+    pd.DataFrame(rows, columns=NAMES).to_csv("gaps.csv", index=False)
+    run(f"{command} known.safetensors gaps.csv -o out.csv")
+    assert_allclose(read_table("out.csv"), getattr(hm.load("known.safetensors"), command)(rows), rtol=1e-6)
+
+
+def test_impute_names_the_columns_whose_gaps_it_leaves(survey_model):
+    assert "Left the gaps in '=note'," in run("impute survey.safetensors survey.csv -o out.csv").stderr
+
+
+def test_effort_reaches_the_model(monkeypatch):
+    run(f"fit bits.csv -o m.safetensors {QUICK} --effort low")
+    assert hm.load("m.safetensors").effort == "low"
+    efforts = []
+    monkeypatch.setattr("harmonium.estimators.generative.check_effort", lambda effort: efforts.append(effort) or 1)
+    run("score m.safetensors bits.csv --effort 0.5")
+    run("sample m.safetensors -n 2 -o out.csv --effort high")
+    assert efforts == [0.5, "high"]
+    assert "'low', 'medium', 'high' or a factor" in run("score m.safetensors bits.csv --effort most", 2).stderr

@@ -447,3 +447,15 @@ def test_rows_that_do_not_suit_the_format_write_nothing(tmp_path, name, rows, ca
     with pytest.raises(ValueError, match=cause):
         write_table(tmp_path / name, rows)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_on_request_empty_cells_inside_a_table_are_a_row_but_a_blank_line_is_not(read, end):
+    with pytest.warns(UserWarning, match="empty row") as caught:
+        table = read("a,b\n1,x\n,\n\n2,y\n,\n\n".replace("\n", end), keep_empty_rows=True)
+    assert columns_of(table) == {"a": [1, None, 2], "b": ["x", None, "y"]}
+    assert [str(warning.message).split(".")[0] for warning in caught] == [
+        "Kept the empty row 3 as gaps",
+        "Skipped the empty row 4 and 1 more",
+    ]

@@ -1,6 +1,7 @@
 """`BernoulliRBM` against scikit-learn's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import Oracle, chance_of_fit
 from scipy import sparse
@@ -49,3 +50,9 @@ def test_values_out_of_range_are_not_taken_silently(capsys):
     with pytest.warns(UserWarning, match="reach 16"):
         hm.BernoulliRBM(2, n_iter=2, verbose=1).fit(16 * np.eye(4))
     assert capsys.readouterr().out.count("pseudo-likelihood") == 2
+
+
+def test_to_rbm_keeps_the_column_names():
+    frame = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
+    ours = hm.BernoulliRBM(2, n_iter=1, random_state=0).fit(frame)
+    np.testing.assert_allclose(ours.to_rbm().transform(frame.iloc[:, ::-1]), ours.transform(frame), atol=1e-6)

@@ -80,7 +80,7 @@ def gappy(survey):
         (cycle(*range(11)), "gaussian", None),
         (cycle(0.1, 0.5, 0.9), "gaussian", None),
         (cycle("0,5", "1,250", "2"), "gaussian", None),
-        (cycle(2.5), "gaussian", None),
+        (cycle(2.5), "categorical", [2.5]),
         (list(range(N)), "gaussian", None),
         (cycle(None), "ignored", None),
         (cycle(NAN), "ignored", None),
@@ -489,3 +489,60 @@ def test_a_bad_later_table_is_named_with_its_place(survey, change, message):
 def test_a_bad_call_names_its_cause(survey, call, message):
     with pytest.raises(ValueError, match=message):
         call(survey)
+
+
+@pytest.mark.parametrize("strays", [["abc"], ["#DIV/0!"] * 3, ["."] * 15])
+def test_stray_text_among_a_few_whole_numbers_is_refused(strays):
+    frame = pd.DataFrame({"answer": ["1"] * 3 + strays + cycle("1", "2", "3")})
+    with pytest.raises(ValueError, match=f"text '{strays[0]}' at row 3, column 'answer'"):
+        learn(frame)
+    assert strays[0] in learn(frame, "categorical")[0].categories[0].tolist()
+
+
+@pytest.mark.parametrize("answers", [["5+"], ["<1"], ["4 or more"], ["refused"] * 2])
+def test_a_range_or_a_recurring_word_among_a_few_whole_numbers_is_an_answer(answers):
+    cells = answers + cycle("1", "2", "3")
+    assert learn(pd.DataFrame({"a": cells}))[0].categories[0].tolist() == [1, 2, 3, answers[0]]
+    with pytest.raises(ValueError, match=f"'zzz' at row {len(cells)}"):
+        learn(pd.DataFrame({"a": [*cells, "zzz"]}))
+
+
+@pytest.mark.parametrize("form", ["{:,.2f}", "${}", "{} €", "{}%"])
+def test_amounts_that_pass_for_text_are_reported(form):
+    frame = pd.DataFrame({"a": cycle(0, 1), "price": [form.format(100 * row) for row in range(N)]})
+    with pytest.warns(UserWarning, match="column 'price'.* count as text"):
+        learn(frame)
+
+
+def test_texts_that_look_alike_are_one_category():
+    encoding, _ = learn(pd.DataFrame({"town": cycle("São Paulo", "Sa\u0303o\xa0Paulo", "São  Paulo", "Oslo")}))
+    assert encoding.categories[0].tolist() == ["Oslo", "São Paulo"]
+
+
+def test_case_and_spaces_in_names_count_only_where_they_tell_columns_apart():
+    frame = pd.DataFrame({"Home town": cycle("Oslo", "Rome", "Bern"), "x": cycle(0, 1), "X": cycle(1, 1, 0)})
+    encoding, table = learn(frame)
+    retyped = frame.rename(columns={"Home town": " home\xa0TOWN"}).iloc[:, ::-1]
+    assert np.array_equal(states_of(encoding.encode(BACKEND, retyped)), states_of(table))
+    assert states_of(encoding.encode_given(BACKEND, {"home town": "Rome"}, 1)).tolist() == [[0, 0, 1, 0, 0]]
+    with pytest.raises(ValueError, match="missing the column 'X'"):
+        encoding.encode(BACKEND, frame.drop(columns="X"))
+
+
+def test_probabilities_keep_every_digit_of_known_measurements():
+    values = np.r_[NAN, np.arange(1, N) ** 3 / 7]
+    encoding, table = learn(values[:, None])
+    assert encoding.probabilities(table, states_of(table))[:, 0].tolist() == [encoding.means[0], *values[1:]]
+
+
+def test_a_frame_of_ratings_is_filled_as_a_frame():
+    encoding, _ = learn(sparse.csr_array([[1.0, 2.0]]), absent="unknown")
+    table = encoding.encode(BACKEND, pd.DataFrame([[2, NAN]], ["Ann"], ["Up", "Jaws"]))
+    filled = encoding.fill(table, np.full((1, 4), 0.5, np.float32), states=False)
+    assert filled.to_dict("index") == {"Ann": {"Up": 2, "Jaws": 1.5}}
+
+
+@pytest.mark.parametrize(("X", "remedy"), [({"a": [1]}, "data frame"), (pl.LazyFrame({"a": [1]}), "collect")])
+def test_what_is_not_yet_a_frame_is_refused_with_the_remedy(X, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        learn(X)

@@ -87,7 +87,8 @@ class _FitCommand(click.Command):
 @click.option(
     "--method",
     type=click.Choice(["auto", "cd", "pcd", "pt", "ptt", "exact", "pseudo_likelihood"]),
-    help="Contrastive divergence: plain, persistent or tempered. The last two are for bm with no hidden units.",
+    help="Contrastive divergence: plain, persistent, tempered, or tempered along the path of training. "
+    "The last two are for bm with no hidden units.",
 )
 @click.option("--gibbs-steps", "n_gibbs_steps", type=COUNT, metavar="N", help="Gibbs sweeps per update.")
 @click.option("--chains", "n_chains", type=COUNT, metavar="N", help="Persistent chains.")
@@ -103,6 +104,7 @@ class _FitCommand(click.Command):
 @click.option("--validation-fraction", type=_FRACTION, metavar="X", help="Share of the rows held out.")
 @click.option("--checkpoint", type=OUTPUT_FILE, help="Save progress here; the same command resumes from it.")
 @click.option("--resume", type=INPUT_FILE, metavar="MODEL", help="Train on from a saved model.")
+@options.effort_option
 @options.seed_option
 @options.threads_option
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")

@@ -1,5 +1,6 @@
 """`harmonium impute`."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile, suit_to_model
+from harmonium.cli.messages import notify
 from harmonium.cli.models import load_model
 from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
@@ -48,13 +50,16 @@ def impute(
     from harmonium.data.streams import extension_of
     from harmonium.data.writers import SEPARATOR_OF
 
-    model = load_model(model_path, n_threads, "impute")
+    model, data = load_model(model_path, n_threads, "impute"), data.row_for_row()
     table = suit_to_model(data.read(), model, data.path, may_rescale=False)
     if probabilities:
         return write_rows(output, model.impute(table, probabilities=True), as_json)
     copies = model.impute(table, n_draws=n_draws, random_state=random_state) if n_draws else [model.impute(table)]
-    if extension_of(output) in SEPARATOR_OF and hasattr(spelled := data.read(keep_spelling=True), "columns"):
-        copies = [_respelled(copy, spelled) for copy in copies]
+    if extension_of(output) in SEPARATOR_OF:
+        with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
+            spelled = data.read(keep_spelling=True)
+        if hasattr(spelled, "columns"):
+            copies = [_respelled(copy, spelled) for copy in copies]
     if not n_draws:
         rows = copies[0]
     elif extension_of(output) == ".npy":
@@ -62,6 +67,7 @@ def impute(
     else:
         rows = _stacked(copies)
     write_rows(output, rows, as_json)
+    _tell_of_gaps_left(copies[0])
 
 
 def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path:
@@ -76,6 +82,13 @@ def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path
     if data_path.suffix.lower() == ".xlsx":
         raise click.ClickException(f"Replacing {data_path} would lose its formats and other sheets. Give -o FILE.")
     return data_path
+
+
+def _tell_of_gaps_left(filled: Any) -> None:
+    from harmonium.data.schema import listed
+
+    if hasattr(filled, "columns") and (names := filled.columns[filled.isna().any()].tolist()):
+        notify(f"Left the gaps in {listed(names)}, which the model does not use.")
 
 
 def _respelled(filled: Any, spelled: Any) -> Any:

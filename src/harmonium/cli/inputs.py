@@ -13,11 +13,17 @@ class DataFile(NamedTuple):
     path: Path
     header: bool | None = None
     table_name: str | None = None
+    keep_empty_rows: bool = False
 
     def read(self, keep_spelling: bool = False) -> Any:
         from harmonium.data.readers import read_table
 
-        return read_table(self.path, header=self.header, name=self.table_name, keep_spelling=keep_spelling)
+        keeps = {"keep_spelling": keep_spelling, "keep_empty_rows": self.keep_empty_rows}
+        return read_table(self.path, header=self.header, name=self.table_name, **keeps)
+
+    def row_for_row(self) -> "DataFile":
+        """For a command whose output must line up with the file's rows."""
+        return self._replace(keep_empty_rows=True)
 
 
 def columns_of(table: Any) -> list[Any]:
@@ -30,12 +36,12 @@ def has_names(table: Any) -> bool:
 
 def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
     """The column that an option names. Columns without names go by their positions, counting from 0."""
+    from harmonium.data.names import match_names
     from harmonium.data.schema import listed
 
-    by_text = {str(column): column for column in columns}
-    if text not in by_text:
+    if not (found := match_names([text], columns)):
         raise click.ClickException(f"{flag} names {text!r}, but the columns are {listed(columns)}.")
-    return by_text[text]
+    return columns[found[text]]
 
 
 def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:

@@ -53,7 +53,7 @@ def report_rows(output: Path, shape: tuple[int, ...], as_json: bool) -> None:
 def _one_line_messages() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {_with_options(str(message))}")
         try:
             yield
         except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
@@ -77,9 +77,9 @@ def _one_line_messages() -> Iterator[None]:
 
 
 def _with_options(message: str) -> str:
-    """Put an estimator's advice about `visible` in terms of options."""
+    """Put an estimator's advice about its parameters in terms of options."""
     message = re.sub(r"visible=\{'?(.+?)'?: '(\w+)'\}", r"--column '\1=\2'", message)
-    return message.replace("`visible`", "--visible or --column")
+    return message.replace("`visible`", "--visible or --column").replace("the model's effort", "--effort")
 
 
 def _one_line(message: str) -> str:

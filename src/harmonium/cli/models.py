@@ -30,7 +30,7 @@ def is_mat(path: Path) -> bool:
     return path.name.lower().endswith(".mat")
 
 
-def load_model(path: Path, n_threads: int | None, method: str | None = None) -> Any:
+def load_model(path: Path, n_threads: int | None, method: str | None = None, effort: Any = None) -> Any:
     """Load a model, and refuse it unless it has the `method` that the running command calls."""
     model = hm.load(path)
     if method and not hasattr(model, method):
@@ -39,6 +39,10 @@ def load_model(path: Path, n_threads: int | None, method: str | None = None) -> 
             f"{path} holds a model of the kind {kind_of(model)}, which `{command}` does not take. "
             f"See 'harmonium {command} --help'."
         )
+    if effort:
+        if "effort" not in model.get_params():
+            raise click.UsageError(f"A model of the kind {kind_of(model)} takes no --effort. Leave it out.")
+        model.set_params(effort=effort)
     return model.set_params(n_threads=n_threads) if n_threads else model
 
 

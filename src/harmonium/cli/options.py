@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -32,6 +33,29 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 target_option = click.option("--target", metavar="COLUMN", help="The column of DATA to predict. It is never a feature.")
 labels_option = click.option(
     "--labels", "labels_path", type=INPUT_FILE, help="A file with one label per row of DATA, in place of --target."
+)
+
+
+def _parse_effort(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
+    if text is None:
+        return None
+    from harmonium.estimators.checks import check_effort
+
+    effort: float | str = text
+    with contextlib.suppress(ValueError):
+        effort = float(text)
+    try:
+        check_effort(effort)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    return effort
+
+
+effort_option = click.option(
+    "--effort",
+    callback=_parse_effort,
+    metavar="LEVEL",
+    help="For rbm, bm and dbm: low, medium, high or a factor. Scales the work that no other option fixes.",
 )
 
 

@@ -33,7 +33,7 @@ def predict(
     model = load_model(model_path, n_threads, "predict")
     if probabilities and not hasattr(model, "predict_proba"):
         raise click.ClickException(f"{model_path} predicts values, not classes. Leave out --probabilities.")
-    table = read_for_model(data, model)
+    table = read_for_model(data.row_for_row(), model)
     if probabilities:
         names = [str(plain_number(label) if isinstance(label, float) else label) for label in model.classes_.tolist()]
         rows = pd.DataFrame(model.predict_proba(table), columns=names)

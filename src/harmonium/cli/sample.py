@@ -23,6 +23,7 @@ from harmonium.cli.outputs import check_output
 @click.option("--label", metavar="CLASS", help="For a classifier: the class to draw.")
 @click.option("--steps", "n_steps", type=COUNT, metavar="N", help="Gibbs sweeps per sample.")
 @click.option("--shape", callback=options.parse_shape, metavar="HxW", help="Size of one image. Square by default.")
+@options.effort_option
 @options.seed_option
 @options.threads_option
 @options.json_option
@@ -34,6 +35,7 @@ def sample(
     label: str | None,
     n_steps: int | None,
     shape: tuple[int, int] | None,
+    effort: float | str | None,
     random_state: int | None,
     n_threads: int | None,
     as_json: bool,
@@ -51,7 +53,7 @@ def sample(
     is_picture = output.name.lower().endswith(".png")
     if shape and not is_picture:
         raise click.UsageError("--shape is for pictures. Leave it out, or write to a .png file.")
-    model = load_model(model_path, n_threads, "sample")
+    model = load_model(model_path, n_threads, "sample", effort)
     encoding = model.encoding_
     # An output that does not suit the model should fail before the sampling.
     if is_fasta(output) and not encoding.alphabet:

@@ -23,10 +23,12 @@ Result = tuple[str, dict[str, Any]]
 @click.option(
     "--method",
     type=click.Choice(["auto", "exact", "ais", "two_sided"]),
-    help="For a likelihood. By default exact if the model is small enough, else annealed importance sampling (AIS).",
+    help="For a likelihood. ais is annealed importance sampling; two_sided also anneals back from the data. "
+    "By default exact if the model is small enough, else two_sided.",
 )
 @click.option("--temperatures", "n_temperatures", type=COUNT, metavar="N", help="Temperatures per AIS run.")
 @click.option("--runs", "n_runs", type=COUNT, metavar="N", help="AIS runs.")
+@options.effort_option
 @options.seed_option
 @options.threads_option
 @options.json_option
@@ -35,6 +37,7 @@ def score(
     data: DataFile,
     target: str | None,
     labels_path: Path | None,
+    effort: float | str | None,
     random_state: int | None,
     n_threads: int | None,
     as_json: bool,
@@ -45,7 +48,7 @@ def score(
     That is the log-likelihood in nats per row, an autoencoder's squared error, a classifier's accuracy or a
     regressor's R².
     """
-    model = load_model(model_path, n_threads)
+    model = load_model(model_path, n_threads, effort=effort)
     kind = kind_of(model)
     settings = {name: value for name, value in likelihood_options.items() if value is not None}
     if settings and kind in (*SUPERVISED, "autoencoder"):
@@ -71,8 +74,11 @@ def score(
 
 
 def _find_target(table: Any, model: Any) -> str:
-    known = set(model.encoding_.labels or columns_of(table))
-    others = [column for column in columns_of(table) if column not in known]
+    from harmonium.data.names import match_names
+
+    known = model.encoding_.labels or columns_of(table)
+    found = match_names(columns_of(table), known)
+    others = [column for column in columns_of(table) if column not in found]
     if len(others) != 1 or table.shape[1] != len(known) + 1:
         raise click.UsageError("Give the true labels, with --target COLUMN or --labels FILE.")
     notify(f"Took the column {others[0]!r} for the target, as the model has all the others.")

@@ -25,4 +25,4 @@ def transform(model_path: Path, data: DataFile, output: Path, n_threads: int | N
     model = load_model(model_path, n_threads, "transform")
     if kind_of(model) == "bm" and not len(model.hidden_bias_):
         raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
-    write_rows(output, model.transform(read_for_model(data, model)), as_json)
+    write_rows(output, model.transform(read_for_model(data.row_for_row(), model)), as_json)

@@ -1,15 +1,23 @@
-"""The meaning of one cell of a text table. The patterns suit both `re` and Arrow."""
+"""How a cell is spelled, in files and in tables in memory alike. The patterns suit both `re` and Arrow."""
 
 import re
+import unicodedata
 
-from harmonium.data.spelling import GAP_WORDS
-
+# Letter case counts: "Na" is sodium and "Nan" a name. "None" is a common answer, not a gap.
+GAP_WORDS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 NUMBER = r"^[+−-]?(([0-9]+(\.[0-9]*|,[0-9]+)?|[.,][0-9]+)([eE][+-]?[0-9]+)?|[iI]nf|INF|[iI]nfinity)$"
 PLAIN_WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,14})$"
+PADDED_CODE = r"^0[0-9]+$"
+LONG_CODE = r"^-?[0-9]{16,}$"  # A float would lose its last digits.
 MAYBE_THOUSANDS = r"^[+−-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 BOOLEANS = ("false", "true")
 # Spreadsheets run a cell that starts like this, and show it as text after an apostrophe.
 _FORMULA = re.compile(r"\s*([=@]|[+-]+[^+-])")
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look alike: single plain spaces between words, and composed accents."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def is_number(cell: str) -> bool:

@@ -10,14 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.cells import is_number, shows_decimal_mark
-from harmonium.data.spelling import GAP_WORDS
+from harmonium.data.cells import GAP_WORDS, LONG_CODE, PADDED_CODE, is_number, shows_decimal_mark, tidy
 
 Meaning = float | str | None
 EXACT_IN_FLOAT64 = 2**53
 _EXACT_IN_FLOAT32 = 2**24
-_PADDED_CODE = re.compile(r"0[0-9]+")
-_LONG_CODE = re.compile(r"[0-9]{16,}")  # A float would lose its last digits.
 
 
 class Words(NamedTuple):
@@ -69,9 +66,10 @@ class Cells:
         declared = {places[old]: values for old, values in self.declared.items() if old in places}
         return Cells(self.numbers.take(kept, axis=1), words, self.names[kept], declared)
 
-    def first_word(self, column: int) -> str:
+    def first_word(self, column: int, among: Sequence[int] = ()) -> str:
+        """The column's first word and its place. `among` limits the search to some indices into its names."""
         codes, names = self.words[column]
-        row = int(np.argmax(codes >= 0))
+        row = int(np.argmax(np.isin(codes, among) if among else codes >= 0))
         return f"{names[codes[row]][:40]!r} at {self.place(row, column)}"
 
     def read(self, column: int, objects: Sequence[Any]) -> None:
@@ -91,7 +89,7 @@ class Cells:
                 f"The comma of {commas[0]!r} at {self.place(objects.index(commas[0]), column)} may be a decimal mark "
                 "or a thousands separator. Convert the column to numbers."
             )
-        if any(map(_PADDED_CODE.fullmatch, texts.values())):
+        if any(re.match(PADDED_CODE, text) for text in texts.values()):
             self.declared[column] = list(texts.values())
         codes = np.fromiter(map(codes_of.__getitem__, objects), np.int32, len(objects))
         meanings = [meaning(cell) for cell in codes_of]
@@ -102,13 +100,13 @@ class Cells:
 
 
 def meaning(cell: Any) -> Meaning:
-    """A number, a word without its stray spaces, or None for a gap."""
+    """A number, a word in its tidy spelling, or None for a gap."""
     if isinstance(cell, numbers.Real | Decimal | np.bool_):
         return None if cell != cell else float(cell)
-    text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    text = tidy(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
     if cell is None or text in GAP_WORDS:
         return None
-    is_amount = is_number(text) and not _LONG_CODE.fullmatch(text)
+    is_amount = is_number(text) and not re.match(LONG_CODE, text)
     return float(text.replace(",", ".").replace("−", "-")) if is_amount else text
 
 

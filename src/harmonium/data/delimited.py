@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -26,7 +27,8 @@ def read_delimited(content: bytes, header: bool | None) -> Grid:
         raise ValueError(f"row {row} holds binary data. Save the table as UTF-8 CSV, or give its usual extension.")
     head = list(islice((row for row in _rows(content, separator) if row.stop), HEAD_ROWS))
     layout = find_layout(head, header, "," if separator == ";" else ".")
-    return _split_quickly(content, separator, layout) or Grid.of_rows(layout, _rows(content, separator))
+    grid = _split_quickly(content, separator, layout) or Grid.of_rows(layout, _rows(content, separator))
+    return replace(grid, text=content)
 
 
 def _lines(content: bytes) -> Iterator[str]:

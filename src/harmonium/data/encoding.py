@@ -105,7 +105,8 @@ class Encoding(Schema):
     def fill(self, table: Encoded, values: np.ndarray, *, states: bool) -> Any:
         """A copy of the table with only its gaps replaced. A single row is repeated to the length of `values`."""
         if self.absent == "unknown":
-            return ratings.with_known_ratings(self.decode(values, states=states), table.cells.numbers)
+            filled = ratings.with_known_ratings(self.decode(values, states=states), table.cells.numbers)
+            return table.table.labelled(filled, lambda: table.table.source.columns)
         shape, known = (len(values), len(self.modelled)), _dense(table.cells)
         gaps = np.broadcast_to(known.gaps(), shape)
         if self.alphabet:
@@ -122,7 +123,8 @@ class Encoding(Schema):
         """One column per unit, named if the table is a frame. A Gaussian unit gives its mean in the user's units."""
         if len(self.gaussians):
             units, values = self.starts[self.gaussians], values.astype(np.float64)
-            values[:, units] = values[:, units] * self.deviations + self.means
+            known = table.cells.numbers[:, self.gaussians]  # The states have lost digits in float32.
+            values[:, units] = np.where(np.isnan(known), values[:, units] * self.deviations + self.means, known)
         return table.table.labelled(values, self.unit_names)
 
     def codes(self, table: Encoded) -> np.ndarray:

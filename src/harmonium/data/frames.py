@@ -386,6 +386,9 @@ def _as_array(X: Any) -> np.ndarray:
         if not is_fasta(X):
             raise ValueError(f"{str(X)[:80]!r} is not a table or the path of a FASTA file. Read the file first.")
         return read_fasta(X)[1]
+    if isinstance(X, dict) or type(X).__name__ == "LazyFrame":
+        remedy = "Make a data frame of it" if isinstance(X, dict) else "Call its collect()"
+        raise ValueError(f"A {type(X).__name__} is not a table. {remedy} first.")
     if isinstance(X, np.ma.MaskedArray):
         return X
     is_list = isinstance(X, list | tuple)

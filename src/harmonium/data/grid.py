@@ -22,6 +22,7 @@ class Grid:
     layout: Layout
     columns: list[TextColumn]
     row_numbers: np.ndarray
+    text: bytes = b""  # That of a text file, which alone tells a blank line from a row of empty cells.
 
     @classmethod
     def of_rows(cls, layout: Layout, rows: Iterable[Row]) -> Self:
@@ -34,28 +35,36 @@ class Grid:
         columns = [TextColumn.of(pa.array(column, pa.large_string())) for column in cells]
         return cls(layout, columns, np.array([row.number for row in body]))
 
-    def to_table(self, keep_spelling: bool = False, keep_empty_rows: bool = False) -> np.ndarray | pd.DataFrame:
+    def to_table(self, keep_spelling: bool = False) -> np.ndarray | pd.DataFrame:
         """An array if there are only numbers and no names, and otherwise a data frame."""
-        grid = self if keep_empty_rows else self._without_empty_rows()
-        grid._warn_of_totals()
-        if grid.layout.names is not None:
-            return grid._named_table(grid.layout.names, keep_spelling)
-        columns = [grid._parse(index, keep_spelling) for index in grid._unnamed_extent()]
+        self._warn_of_totals()
+        if self.layout.names is not None:
+            return self._named_table(self.layout.names, keep_spelling)
+        columns = [self._parse(index, keep_spelling) for index in self._unnamed_extent()]
         if all(isinstance(column, np.ndarray) for column in columns):
             return np.ascontiguousarray(np.array(columns).T)
         return pd.DataFrame(dict(enumerate(columns)))
 
-    def _without_empty_rows(self) -> "Grid":
-        is_filled = reduce(np.logical_or, (column.is_filled() for column in self.columns))
-        if is_filled.all():
+    def without_empty_rows(self, keep_records: bool) -> "Grid":
+        """With `keep_records`, a row of empty cells inside the table stays, as a record of which nothing is known."""
+        is_kept = reduce(np.logical_or, (column.is_filled() for column in self.columns))
+        if is_kept.all():
             return self
-        kept = np.flatnonzero(is_filled)
-        # An empty row inside the table may stand for a record of which nothing is known.
-        inside = slice(0 if self.layout.names else kept[0], kept[-1])
-        if len(skipped := self.row_numbers[inside][~is_filled[inside]]):
-            first, others = skipped[0], f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-            warnings.warn(f"Skipped the empty row {first}{others}. To keep such a row, write NA in it.", stacklevel=2)
-        return Grid(self.layout, [column.take(kept) for column in self.columns], self.row_numbers[kept])
+        filled, empty = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+        is_doubtful = is_inside = (empty < filled[-1]) & (empty >= (0 if self.layout.names else filled[0]))
+        if keep_records:
+            # Spreadsheets pad a table with such rows, so those around it are no records.
+            lines = self.text.splitlines()
+            has_cells = np.array([not lines or bool(lines[n - 1].strip(b" \f")) for n in self.row_numbers[empty]])
+            is_kept[empty], is_doubtful = is_inside & has_cells, is_inside != has_cells
+            self._warn_of_rows("Kept the empty row {} as gaps.", empty[is_kept[empty]])
+        self._warn_of_rows("Skipped the empty row {}. To keep such a row, write NA in it.", empty[is_doubtful])
+        return Grid(self.layout, [column.take(is_kept) for column in self.columns], self.row_numbers[is_kept])
+
+    def _warn_of_rows(self, message: str, rows: np.ndarray) -> None:
+        if len(rows):
+            others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            warnings.warn(message.format(f"{self.row_numbers[rows[0]]}{others}"), stacklevel=2)
 
     def _warn_of_totals(self) -> None:
         words, codes = self.columns[0]

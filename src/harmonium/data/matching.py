@@ -9,6 +9,7 @@ from scipy import sparse
 
 from harmonium.data.fasta import is_fasta
 from harmonium.data.frames import Table, as_table, frame_library
+from harmonium.data.names import match_names
 from harmonium.data.schema import Schema, listed
 from harmonium.data.unit_choice import positions_of
 
@@ -24,7 +25,7 @@ def given_table(schema: Schema, given: Any) -> Table:
         return _table_of(schema, given)
     if frame_library(given):
         table = as_table(given)
-        if _matches_by_name(schema, table.labels) and not set(schema.names(schema.modelled)) <= set(given.columns):
+        if _matches_by_name(schema, table.labels) and _missing(schema, _places(schema, table)):
             return _table_of(schema, {label: given[label].to_list() for label in given.columns})
         return table
     if hasattr(given, "iloc") and (len(given) != schema.n_columns or _matches_by_name(schema, list(given.index))):
@@ -39,14 +40,13 @@ def given_table(schema: Schema, given: Any) -> Table:
 def modelled_positions(schema: Schema, table: Table, owner: str) -> np.ndarray:
     """Where the modelled columns are: by name if both sides have names, and else by position."""
     if table.labels != schema.labels and _matches_by_name(schema, table.labels):
-        places = {label: position for position, label in enumerate(table.labels or ())}
-        names = schema.names(schema.modelled)
-        if missing := [name for name in names if name not in places]:
+        places = _places(schema, table)
+        if missing := _missing(schema, places):
             raise ValueError(
                 f"The table is missing the column{'s' * (len(missing) > 1)} {listed(missing)}, which {owner} was "
-                f"fitted on. It has {listed(places)}. Rename or add columns; an added one may be empty."
+                f"fitted on. It has {listed(table.labels or ())}. Rename or add columns; an added one may be empty."
             )
-        return np.array([places[name] for name in names])
+        return np.array([places[name] for name in schema.names(schema.modelled)])
     if table.n_columns == schema.n_columns:
         return schema.modelled
     if table.n_columns == len(schema.modelled):  # As in samples, which leave out the ignored columns.
@@ -55,6 +55,14 @@ def modelled_positions(schema: Schema, table: Table, owner: str) -> np.ndarray:
         f"X has {table.n_columns} features, but {owner} is expecting {schema.n_columns} features as input. "
         "Give the columns that it was fitted on."
     )
+
+
+def _places(schema: Schema, table: Table) -> dict[Any, int]:
+    return match_names(schema.labels or (), table.labels or ())
+
+
+def _missing(schema: Schema, places: dict[Any, int]) -> list[Any]:
+    return [name for name in schema.names(schema.modelled) if name not in places]
 
 
 def _matches_by_name(schema: Schema, labels: list[Any] | None) -> bool:

@@ -24,7 +24,12 @@ _DEFLATE_MAX_RATIO = 1032
 
 
 def read_table(
-    path: str | os.PathLike[str], *, header: bool | None = None, name: str | None = None, keep_spelling: bool = False
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    name: str | None = None,
+    keep_spelling: bool = False,
+    keep_empty_rows: bool = False,
 ) -> Any:
     """Read a CSV, TSV, spreadsheet, Parquet, ARFF, .mat, .npz, .npy, IDX or FASTA file, gzipped or not.
 
@@ -35,13 +40,14 @@ def read_table(
         header: Whether a text file or a sheet names its columns. By default its first rows decide.
         name: The sheet or the array to read, in a file that holds several.
         keep_spelling: Leave the numbers and booleans of a text file or a sheet as text, such as "1.50".
+        keep_empty_rows: Read a row of empty cells inside such a table as gaps. Blank lines are still skipped.
     """
     if is_fasta(path):
         return read_fasta(path)[1]
     with file_errors(path):
         table = _read(Path(path), header, name, lambda shape: sum(length > 1 for length in shape) > 1)
         if isinstance(table, Grid):
-            return table.to_table(keep_spelling)
+            return table.without_empty_rows(keep_empty_rows).to_table(keep_spelling)
         if 0 in table.shape:
             raise ValueError("the table is empty. Give at least one row and one column.")
         if table.ndim < 2:
@@ -67,7 +73,7 @@ def read_labels(path: str | os.PathLike[str], n_rows: int) -> pd.Series:
 def _read_label_column(path: Path, header: bool | None, n_rows: int) -> pd.Series:
     table = _read(path, header, None, lambda shape: shape in ((n_rows,), (n_rows, 1), (1, n_rows)))
     if isinstance(table, Grid):
-        table = table.to_table(keep_empty_rows=True)
+        table = table.to_table()
     if isinstance(table, np.ndarray) and table.size in table.shape:
         table = pd.DataFrame(table.ravel()).replace("", np.nan)
     if not isinstance(table, pd.DataFrame) or table.shape[1] != 1:

@@ -8,11 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harmonium.data.cells import BOOLEANS, MAYBE_THOUSANDS, NUMBER, PLAIN_WHOLE_NUMBER, unescape
-from harmonium.data.spelling import GAP_WORDS
+from harmonium.data.cells import (
+    BOOLEANS,
+    GAP_WORDS,
+    LONG_CODE,
+    MAYBE_THOUSANDS,
+    NUMBER,
+    PADDED_CODE,
+    PLAIN_WHOLE_NUMBER,
+    unescape,
+)
 
-# A float holds 15 digits, and no leading zeros.
-_IDENTIFIER = r"^(0[0-9]|-?[0-9]{16})"
+_IDENTIFIER = f"{PADDED_CODE}|{LONG_CODE}"
 _WHOLE = r"^-?[0-9]+$"
 
 

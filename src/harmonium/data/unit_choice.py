@@ -1,6 +1,7 @@
 """Choose units for a table's columns, from the user's wishes and from the values."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, is_whole, meaning
 from harmonium.data.frames import Table
+from harmonium.data.names import match_names
 from harmonium.data.schema import (
     BINARY,
     CATEGORICAL,
@@ -25,8 +27,12 @@ from harmonium.data.table import ROUNDING
 AUTO = len(KINDS)
 MOST_WHOLE_CATEGORIES = 10
 _FIRST_ROWS = 64  # Enough to show that most measurements have more values than that.
-_NUMBERS_SHARE = 0.8  # Above it, words among many different numbers are mistakes.
+_NUMBERS_SHARE = 0.8  # Above it, words among numbers may be mistakes.
 _MOST_RARE_WORDS = 20
+# Spreadsheets' errors, and other programs' marks for a gap.
+_NO_ANSWER = re.compile(r"#[A-Z/0]+[!?]|[-–—._*]+|(?i:n[./]?a\.?|nan|null)")
+_RANGE = re.compile(r"(?i)([<>≤≥]=?|over|under|more than|less than) ?\d+|\d+ ?(\+|(-|–|to) ?\d+|(or|and) \w+)")
+_FORMATTED_NUMBER = re.compile(r"[-+−]?[$€£¥] ?-?\d[\d.,' ]*|[-+−]?\d([\d.,' ]*[$€£¥%]|\d?\d?([.,' ]\d{3})+([.,]\d+)?)")
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(uu|gu)?id$|^id[^a-z]|^identifier$)|[a-z]I[dD]$")
 _ROW_NUMBER_NAME = re.compile(
     r"|#|unnamed: ?\d+|index|idx|(?-i:[Nn]o)\.?|nr\.?|row[ _.]?(names?)?"
@@ -52,9 +58,10 @@ def wished_kinds(visible: Any, n_columns: int, labels: list[Any] | None = None) 
 
 def positions_of(names: list[Any], n_columns: int, labels: list[Any] | None, argument: str) -> list[int]:
     """Where the named columns are. Without labels, a column's name is its position."""
-    positions = {label: position for position, label in enumerate(labels or range(n_columns))}
+    columns = labels or range(n_columns)
+    positions = match_names(names, columns)
     if unknown := [name for name in names if name not in positions]:
-        raise ValueError(f"{argument} names {listed(unknown)}, but the columns are {listed(positions)}.")
+        raise ValueError(f"{argument} names {listed(unknown)}, but the columns are {listed(columns)}.")
     return [positions[name] for name in names]
 
 
@@ -63,7 +70,10 @@ def modelled_cells(table: Table, kinds: np.ndarray) -> tuple[np.ndarray, Cells]:
     _ignore_identifiers(table, kinds)
     columns = np.flatnonzero(kinds != IGNORED)
     cells = table.cells(columns) if len(columns) else Cells(np.empty((0, 0)))
-    texts = [j for j in {*cells.words, *cells.declared} if kinds[columns[j]] == AUTO and _is_free_text(cells, j)]
+    undecided = [j for j in sorted({*cells.words, *cells.declared}) if kinds[columns[j]] == AUTO]
+    for column in undecided:
+        _check_words(cells, column)
+    texts = [j for j in undecided if _is_free_text(cells, j)]
     kinds[columns[texts]] = IGNORED
     check_some_modelled(kinds, table.labels)
     return np.delete(columns, texts), cells.without(texts)
@@ -163,8 +173,6 @@ def _ignore_identifiers(table: Table, kinds: np.ndarray) -> None:
 
 def _is_free_text(cells: Cells, column: int) -> bool:
     """Whether a column of words or codes repeats itself too little to be made of categories."""
-    if _is_mostly_numbers(cells, column):
-        return False
     known = cells.known(column)
     n_distinct, n_known = len(set(known.tolist())), len(known)
     return n_distinct == n_known > MOST_WHOLE_CATEGORIES or n_distinct > max(_MOST_RARE_WORDS, n_known / 2)
@@ -187,11 +195,8 @@ def _kind(name: Any) -> int:
 
 def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any, ...]]:
     numbers, words = np.unique(_numbers_in(cells, column)), cells.words[column].names if column in cells.words else []
-    if words and (kind == GAUSSIAN or (kind == AUTO and _is_mostly_numbers(cells, column))):
-        raise ValueError(
-            f"A numeric column holds the text {cells.first_word(column)}. Correct the cell, leave it empty if the "
-            f"value is unknown, or pass visible={{{cells.name(column)}: 'categorical'}}."
-        )
+    if words and kind == GAUSSIAN:
+        raise _text_among_numbers(cells, column, [])
     if not words and not len(numbers):
         return IGNORED, ()
     if kind == GAUSSIAN:
@@ -199,7 +204,8 @@ def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any,
     if kind == AUTO and not words and column not in cells.declared:
         if np.isin(numbers, (0, 1)).all():
             return BINARY, ()
-        if len(numbers) > MOST_WHOLE_CATEGORIES or (len(numbers) != 2 and not is_whole(numbers)):
+        # A constant has no scale, so a Gaussian unit would add noise of an arbitrary size to it.
+        if len(numbers) > MOST_WHOLE_CATEGORIES or (len(numbers) > 2 and not is_whole(numbers)):
             return GAUSSIAN, ()
     found = {meaning(value): value for value in (*numbers.tolist(), *words, *cells.declared.get(column, ()))}
     values = tuple(found[key] for key in sorted(set(found) - {None}, key=lambda key: (isinstance(key, str), key)))
@@ -222,9 +228,34 @@ def _numbers_in(cells: Cells, column: int) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
-def _is_mostly_numbers(cells: Cells, column: int) -> bool:
+def _check_words(cells: Cells, column: int) -> None:
+    """Refuse words that are mistakes among numbers, and warn of amounts that pass for words."""
     if column in cells.declared:
-        return False
-    numbers, n_words = _numbers_in(cells, column), np.count_nonzero(cells.words[column].codes >= 0)
-    is_measured = len(np.unique(numbers)) > MOST_WHOLE_CATEGORIES or not is_whole(numbers)
-    return bool(is_measured and len(numbers) >= _NUMBERS_SHARE * (len(numbers) + n_words))
+        return
+    (codes, names), numbers = cells.words[column], _numbers_in(cells, column)
+    counts, n_values = np.bincount(codes[codes >= 0]), len(np.unique(numbers))
+    if len(numbers) >= _NUMBERS_SHARE * (len(numbers) + counts.sum()):
+        is_measured = n_values > MOST_WHOLE_CATEGORIES or not is_whole(numbers)
+        # Beside a few whole numbers, a range such as "5+" is an answer, and so is a word that recurs.
+        strays = [
+            code
+            for code, name in enumerate(names)
+            if is_measured or _NO_ANSWER.fullmatch(name) or (counts[code] == 1 and not _RANGE.fullmatch(name))
+        ]
+        if strays:
+            raise _text_among_numbers(cells, column, strays)
+    elif n_values > 1 and all(map(_NO_ANSWER.fullmatch, names)):
+        raise _text_among_numbers(cells, column, [])
+    elif n_values + len(names) > MOST_WHOLE_CATEGORIES and all(map(_FORMATTED_NUMBER.fullmatch, names)):
+        warnings.warn(
+            f"Cells such as {cells.first_word(column)} count as text. To model them as amounts, "
+            "remove their symbols and thousands separators.",
+            stacklevel=2,
+        )
+
+
+def _text_among_numbers(cells: Cells, column: int, strays: list[int]) -> ValueError:
+    return ValueError(
+        f"A numeric column holds the text {cells.first_word(column, strays)}. Correct the cell, leave it empty if "
+        f"the value is unknown, or pass visible={{{cells.name(column)}: 'categorical'}}."
+    )

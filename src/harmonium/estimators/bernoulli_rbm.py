@@ -3,6 +3,7 @@
 import copy
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -65,7 +66,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def to_rbm(self) -> RBM:
         """The same model as an `RBM`, which has likelihoods, samples, imputation and model files."""
         visible_bias, hidden_bias, weights = self._machine().parameters
-        return RBM.from_parameters(weights, visible_bias, hidden_bias)
+        rbm = RBM.from_parameters(weights, visible_bias, hidden_bias)
+        if hasattr(self, "feature_names_in_"):
+            rbm._set_encoding(replace(rbm.encoding_, labels=self.feature_names_in_.tolist()))
+        return rbm
 
     def fit(self, X: Any, y: Any = None) -> Self:
         matrix, rows = self._read(X, reset=True)
