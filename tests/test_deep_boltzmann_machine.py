@@ -93,8 +93,9 @@ def test_training_raises_the_bound_far_above_independent_pixels(trained, digits)
     assert trained.inverse_transform(trained.transform(digits[:5])).shape == (5, 64)
 
 
-def test_pretraining_alone_gives_a_useful_model(digits):
-    frozen = {"n_epochs": 1, "learning_rate": 0.0, "random_state": 0}
+@pytest.mark.parametrize("pretraining", ["scaled", "doubled"])
+def test_pretraining_alone_gives_a_useful_model(digits, pretraining):
+    frozen = {"pretraining": pretraining, "n_epochs": 1, "learning_rate": 0.0, "random_state": 0}
     scores = [
         hm.DeepBoltzmannMachine((14, 10), pretraining_epochs=n, **frozen).fit(digits).score(digits) for n in (0, 100)
     ]

@@ -45,11 +45,17 @@ UNITS = [(["binary"] * 6, ["binary"] * 3), (["spin", 3, "gaussian"], ["binary"] 
 @pytest.mark.parametrize("route", ["enumeration", "annealing", "given"])
 def test_default_samples_follow_the_distribution(units, restricted, route, request):
     oracle = GeneralOracle.random(*units, restricted=restricted)
-    if route == "annealing":
+    if route != "enumeration":
         request.getfixturevalue("no_enumeration")
     given = np.where(np.arange(len(units[0])) == 0, oracle.draw(1)[0] if route == "given" else np.nan, np.nan)
     samples = oracle.model().sample(4_000, given if route == "given" else None, random_state=0)
     assert oracle.chance_of_fit(samples, oracle.p * oracle.matches(given)) > 1e-3
+
+
+def test_a_small_model_given_a_cell_is_sampled_exactly():
+    samples = hm.RBM.from_parameters(*TRAP).sample(2_000, [0, *[np.nan] * 99], random_state=0)
+    odds = np.exp(5) * expit(-4) / 0.5
+    assert np.mean(samples.mean(axis=1) > 0.8) == pytest.approx(odds / (1 + odds), abs=0.03)
 
 
 @pytest.mark.usefixtures("no_enumeration")

@@ -154,6 +154,20 @@ def test_constant_columns_and_unseen_letters_give_finite_parameters(method):
     assert np.isfinite(model.score_samples(["G-AC"])).all()
 
 
+def test_log_z_follows_a_replaced_graph():
+    model = hm.BoltzmannMachine.from_parameters(None, np.zeros(12), None, visible="spin")
+    for shift, cycles in (1, 1), (4, 4):  # One ring, then four triangles.
+        edges = np.roll(np.eye(12), shift, axis=1)
+        model.visible_couplings_ = -(edges + edges.T)
+        expected = cycles * np.log((2 * np.cosh(1)) ** (12 / cycles) + (-2 * np.sinh(1)) ** (12 // cycles))
+        assert model.log_partition().value == pytest.approx(expected)
+
+
+def test_few_rows_do_not_overfit():
+    train, test = np.split(np.random.default_rng(0).random((1_050, 14)) < 0.2, [50])
+    assert hm.BoltzmannMachine(0).fit(train).score(test) > 14 * (0.2 * np.log(0.2) + 0.8 * np.log(0.8)) - 0.7
+
+
 def from_couplings(couplings, **settings):
     return hm.BoltzmannMachine.from_parameters(None, np.zeros(4), None, visible_couplings=couplings, **settings)
 

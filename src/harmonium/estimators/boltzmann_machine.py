@@ -41,7 +41,7 @@ class BoltzmannMachine(ShallowModel):
 
     Example:
         >>> spins = np.repeat([[1, 1], [-1, -1], [1, -1], [-1, 1]], [45, 45, 5, 5], axis=0)
-        >>> ising = BoltzmannMachine(0, visible="spin").fit(spins)
+        >>> ising = BoltzmannMachine(0, visible="spin", method="exact").fit(spins)
         >>> round(float(ising.visible_couplings_[0, 1]), 2)  # artanh 0.8
         1.1
     """
@@ -148,6 +148,8 @@ class BoltzmannMachine(ShallowModel):
         check_parameter("Q", entries, entries.shape)
         diagonal = matrix.diagonal()
         couplings = (sparse.diags_array if sparse.issparse(matrix) else np.diag)(2 * diagonal) - matrix - matrix.T
+        if settings.get("visible", "binary") != "binary":
+            raise ValueError("A QUBO is over 0/1 units. Leave `visible` out, and convert the model with as_spin.")
         return cls.from_parameters(None, -diagonal, None, visible_couplings=couplings, **settings)
 
     def coupling_scores(self) -> np.ndarray:
@@ -176,8 +178,8 @@ class BoltzmannMachine(ShallowModel):
         return 0 if self.alphabet_ or self.method in defaults.METHODS_WITHOUT_HIDDEN else defaults.COUPLED_HIDDEN_SIZE
 
     def _structure(self) -> tuple[Any, ...]:
-        masks = [sparse.csr_array(mask).nonzero() for mask in self._masks(super()._structure()[0]) if mask is not None]
-        return *super()._structure(), digest_of(part for mask in masks for part in mask)
+        masks = self._masks(len(self.hidden_bias_) if self.history_ else super()._structure()[0])
+        return *super()._structure(), [None if mask is None else digest_of(mask.nonzero()) for mask in masks]
 
     def _masks(self, n_hidden: int) -> tuple[Any, Any, Any]:
         n_sites = len(self.encoding_.widths)
@@ -202,8 +204,11 @@ class BoltzmannMachine(ShallowModel):
         self.hidden_couplings_ = np.zeros((0, 0))
         for layer, name in zip(machine.layers, ("visible", "hidden"), strict=False):
             couplings = _copy_or_zeros(None, layer.size) if layer.couplings is None else layer.couplings
-            stays_sparse = sparse.issparse(getattr(self, f"{name}_mask")) or layer.size**2 > _LARGEST_DENSE_DEFAULT
-            setattr(self, f"{name}_couplings_", couplings if stays_sparse else dense(couplings))
+            if sparse.issparse(getattr(self, f"{name}_mask")):
+                couplings = sparse.csr_array(couplings)
+            elif layer.size**2 <= _LARGEST_DENSE_DEFAULT:
+                couplings = dense(couplings)
+            setattr(self, f"{name}_couplings_", couplings)
 
     def _to_train(self, machine: Machine) -> Machine:
         weight_mask, *masks = self._masks(machine.layers[HIDDEN].size if machine.hidden else 0)

@@ -11,23 +11,33 @@ import numpy as np
 from harmonium.data.encoding import Encoding
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Checkpoint, Stages
-from harmonium.estimators.checks import check_count, check_layer_sizes, check_memory, check_parameter, is_auto
+from harmonium.estimators.checks import (
+    check_choice,
+    check_count,
+    check_layer_sizes,
+    check_memory,
+    check_parameter,
+    is_auto,
+)
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.shallow import BYTES_PER_WEIGHT
 from harmonium.estimators.stacking import train_stack
 from harmonium.estimators.trainable import TrainableModel
 from harmonium.learning.plan import Plan
-from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Machine
+from harmonium.model.machine import HIDDEN, Coupling, DeviceMachine, Machine
+from harmonium.model.stacks import joined_halves, with_weak_upper_layers
 
 
 class DeepBoltzmannMachine(TrainableModel):
     """Layers of binary hidden units, each coupled to its neighbours (Salakhutdinov & Hinton 2009).
 
-    A stack of RBMs with doubled inputs starts it. All layers are then trained together, with mean field on the data
-    and persistent chains on the model. The settings that are not listed here are those of `RBM`.
+    A stack of RBMs starts it. All layers are then trained together, with mean field on the data and persistent chains
+    on the model. The settings that are not listed here are those of `RBM`.
 
     Args:
         hidden_layer_sizes: From the bottom up. By default two layers, each as large as an RBM's.
+        pretraining: "doubled" is the paper's stack, with doubled inputs. "scaled" keeps the lowest RBM whole and adds
+            the others at a third of their strength, which gives higher likelihoods.
         pretraining_epochs: Passes over the rows for each RBM of the stack; 0 starts from small random weights.
         method: "pcd", "pt" or "ptt".
         n_epochs: Passes of joint training.
@@ -48,6 +58,7 @@ class DeepBoltzmannMachine(TrainableModel):
         *,
         visible: Any = "auto",
         sequence_identity: float | str | None = "auto",
+        pretraining: str = "scaled",
         pretraining_epochs: int | str = "auto",
         effort: float | str = "medium",
         method: str = "auto",
@@ -71,6 +82,7 @@ class DeepBoltzmannMachine(TrainableModel):
         self.hidden_layer_sizes = hidden_layer_sizes
         self.visible = visible
         self.sequence_identity = sequence_identity
+        self.pretraining = pretraining
         self.pretraining_epochs = pretraining_epochs
         self.effort = effort
         self.method = method
@@ -131,11 +143,12 @@ class DeepBoltzmannMachine(TrainableModel):
         return check_layer_sizes(self.hidden_layer_sizes)
 
     def _structure(self) -> tuple[Any, ...]:
-        return self._sizes(), self.pretraining_epochs
+        return self._sizes(), self.pretraining, self.pretraining_epochs
 
     def _check_structure(self, is_continued: bool) -> None:
         if self.method not in ("auto", "pcd", "pt", "ptt"):
             raise ValueError(f"method must be 'auto', 'pcd', 'pt' or 'ptt', not {self.method!r}.")
+        check_choice("pretraining", self.pretraining, ("scaled", "doubled"))
         if not is_auto(self.pretraining_epochs):
             check_count("pretraining_epochs", self.pretraining_epochs, minimum=0)
         sizes = None if is_auto(self.hidden_layer_sizes) else self._sizes()
@@ -156,33 +169,29 @@ class DeepBoltzmannMachine(TrainableModel):
         couplings = [Coupling(k, k + 1, defaults.first_weights(shape, generator)) for k, shape in enumerate(shapes)]
         return Machine((visible, *hidden), tuple(couplings))
 
-    def _pretrained(self, machine: Machine, X: Any, weights: Any, checkpoint: Checkpoint | None, seed: int) -> Machine:
-        """Each RBM doubles the input to a layer that will have two neighbours, so that the halves add up."""
+    def _pretrained(
+        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, seed: int
+    ) -> Machine:
+
         if self.pretraining_epochs == 0:
             return machine
         stages = Stages(checkpoint, seed, lambda: {"is_pretraining": True}) if checkpoint else None
         fixed = {
             name: value for name in ("pretraining_epochs", "n_epochs") if not is_auto(value := getattr(self, name))
         }
-        settings = deep_defaults.pretraining(fixed, round(self.n_effective_rows_) or 1)
-        settings |= {name: getattr(self, name) for name in ("visible", "device", "n_threads", "verbose")}
-        gains, rbms = [1, *[2] * (len(machine.hidden) - 1), 1], []
+        is_doubled = self.pretraining == "doubled"
+        shared = {name: getattr(self, name) for name in ("visible", "effort", "device", "n_threads", "verbose")}
+        gains, rbms = [1, *[1 + is_doubled] * (len(machine.hidden) - 1), 1], []
         for k, size in enumerate(self._sizes()):
-            rbms.append(
-                _DoublingRBM(
-                    size, sequence_identity=None, random_state=(stages.seed if stages else seed) + k, **settings
-                )
-            )
-            rbms[k].gains = gains[k], gains[k + 1]
+            length = deep_defaults.pretraining if k or is_doubled else deep_defaults.generative_pretraining
+            seeded: Any = {"random_state": (stages.seed if stages else seed) + k, "sequence_identity": None}
+            rbms.append(_DoublingRBM(size, **length(fixed, n_rows), **shared, **seeded))
+            rbms[k].gains = (gains[k], gains[k + 1]) if is_doubled else ()
         train_stack(rbms, X, weights, stages)
-
         stack = [rbm._machine() for rbm in rbms]
-        layers = [stack[0].layers[VISIBLE], *(rbm.layers[HIDDEN] for rbm in stack)]
-        for k, above in enumerate(stack[1:], HIDDEN):
-            layers[k] = replace(layers[k], bias=layers[k].bias + above.layers[VISIBLE].bias)
-        return Machine(
-            tuple(layers), tuple(Coupling(k, k + 1, rbm.couplings[0].weights) for k, rbm in enumerate(stack))
-        )
+        if is_doubled:
+            return joined_halves(stack)
+        return with_weak_upper_layers(stack, [rbm._training.offsets[HIDDEN] for rbm in rbms if rbm._training])
 
     def _restore(self, document: dict[str, Any]) -> Self:
         if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
@@ -191,7 +200,9 @@ class DeepBoltzmannMachine(TrainableModel):
 
 
 class _DoublingRBM(RBM):
-    gains: tuple[int, int]  # Factors on the fields of the visible and the hidden layer.
+    """Doubles the input to a layer that will have two neighbours, so that the halves add up."""
+
+    gains: tuple[int, ...]  # Factors on the fields of the visible and the hidden layer; or none.
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
         plan, n_held_out = super()._plan(fixed, job)
@@ -200,7 +211,8 @@ class _DoublingRBM(RBM):
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         machine = super()._first_machine(smoothed_rates, generator)
         layers = [
-            replace(layer, bias=layer.bias / gain) for layer, gain in zip(machine.layers, self.gains, strict=True)
+            replace(layer, bias=layer.bias / gain)
+            for layer, gain in zip(machine.layers, self.gains or (1, 1), strict=True)
         ]
         return replace(machine, layers=tuple(layers))
 
@@ -208,5 +220,6 @@ class _DoublingRBM(RBM):
         """For `transform`, which gives the next RBM its data."""
         machine = self._machine()
         visible_bias, hidden_bias, weights, *rest = machine.parameters
-        scaled = [visible_bias, self.gains[HIDDEN] * hidden_bias, self.gains[HIDDEN] * weights, *rest]
+        gain = self.gains[HIDDEN] if self.gains else 1
+        scaled = [visible_bias, gain * hidden_bias, gain * weights, *rest]
         return DeviceMachine(self._backend(), machine.with_parameters(scaled))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.estimators.checks import check_choice, check_count, check_number, is_auto
-from harmonium.formulas.units import CATEGORICAL, Binary
+from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.likelihood.enumeration import count_states
 from harmonium.model.machine import VISIBLE, Machine
@@ -21,7 +21,7 @@ _N_TEMPERATURES = 12
 _MOST_TEMPERED_PARAMETERS = 20_000
 _MOST_STATES_UNASKED, _MOST_STATES = 2**20, 2**28  # For method="exact".
 _MOST_HELD_OUT = 1_000
-_FEWEST_ROWS_TO_SPLIT = 40  # Smaller tables are lists of patterns to store, as in a textbook.
+FEWEST_ROWS_TO_SPLIT = 40  # Smaller tables are lists of patterns to store, as in a textbook.
 
 _HINTON_2006 = Plan(
     method="cd",
@@ -97,7 +97,7 @@ def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> in
         if fraction and n_rows < 2:
             raise ValueError("One sample cannot be split for validation. Set validation_fraction=0.")
         return min(max(round(fraction * n_rows), 1), n_rows - 1) if fraction else 0
-    if recipe is not None or "n_epochs" in fixed or n_rows < _FEWEST_ROWS_TO_SPLIT:
+    if recipe is not None or "n_epochs" in fixed or n_rows < FEWEST_ROWS_TO_SPLIT:
         return 0
     return min(max(n_rows // 10, 8), _MOST_HELD_OUT)
 
@@ -143,9 +143,16 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
     if machine.hidden and not any(layer.units.is_discrete for layer in machine.layers):
         return "cd"
     is_free_run = not ({"n_epochs", "learning_rate"} & set(fixed) or job.streaming)
-    # Real columns fall into narrow modes, between which untempered chains never move.
-    is_tempered = is_free_run and machine.hidden and not visible.units.is_discrete
-    return "pt" if is_tempered and job.n_parameters <= job.effort * _MOST_TEMPERED_PARAMETERS else "pcd"
+    if not is_free_run or job.n_parameters > job.effort * _MOST_TEMPERED_PARAMETERS:
+        return "pcd"
+    # Untempered chains never move between the narrow modes of real columns, or the phases of an ordered Ising model.
+    if not machine.hidden:
+        return (
+            "ptt"
+            if visible.units.is_binary and 4 * job.n_parameters <= job.effort * _MOST_TEMPERED_PARAMETERS
+            else "pcd"
+        )
+    return "pt" if np.mean(visible.units.families == GAUSSIAN) >= 0.5 else "pcd"
 
 
 def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
@@ -172,6 +179,8 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     batch_size = fixed.get("batch_size", _BATCH_SIZE_IN_TURN if is_coupled else _BATCH_SIZE)
     steps_per_epoch = -(-n_rows // batch_size)
     budget = min(max(200 * steps_per_epoch, 10_000), 80_000)
+    if len(job.machine.hidden) > 1:
+        budget = budget * 2 // 5  # Pretraining has done most of the work.
     if not job.machine.hidden:
         budget = int(min(max(4e9 / job.n_parameters, 1_000), 40_000)) // (3 if method == "pseudo_likelihood" else 1)
     n_epochs = fixed.get("n_epochs", 2_000 if method == "exact" else math.ceil(job.effort * budget / steps_per_epoch))
@@ -186,16 +195,17 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
         adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
     is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
 
+    is_cheap = visible.units.is_binary and len(job.machine.hidden) == 1
     return Plan(
         method=method,
-        n_gibbs_steps=min(max(200_000 // n_updates, 2), 10) if is_free_run and method != "pt" else 1,
+        n_gibbs_steps=min(max(200_000 // n_updates, 2), 10 if is_cheap else 2) if is_free_run and method != "pt" else 1,
         n_chains=batch_size,
         n_epochs=n_epochs,
         batch_size=batch_size,
         optimizer="adam" if is_adam else "sgd",
         learning_rate=adam_rate if is_adam else 0.05,
         momentum=0.9 if is_adam and (method == "pseudo_likelihood" or fixed.get("l1")) else 0.0,
-        weight_decay=_weight_decay(method, job),
+        weight_decay=_weight_decay(method, "method" in fixed, job),
         centering=True,
         rate_decays="learning_rate" not in fixed and not job.streaming,
         averages="n_epochs" not in fixed
@@ -206,18 +216,15 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     )
 
 
-def _weight_decay(method: str, job: Job) -> float:
-    """A Potts model has couplings for many pairs of rare states, which only a prior keeps from being noise."""
-    units = job.machine.layers[VISIBLE].units
-    if job.machine.hidden or method == "exact" or job.streaming or CATEGORICAL not in units.present:
-        if job.cannot_overfit or method == "exact":
-            return 1e-5
-        # Among several states of a column, some are rare, and their weights need a prior.
-        return (
-            min(max(4 / job.n_effective_rows, 1e-4), 0.01)
-            if CATEGORICAL in units.present and not job.streaming
-            else 1e-4
-        )
-    return min(units.widths.mean() ** 2 / (10 * job.n_effective_rows), 0.05) * (
-        4 if method == "pseudo_likelihood" else 1
-    )
+def _weight_decay(method: str, is_asked_for: bool, job: Job) -> float:
+    """A prior on each weight, which counts for less the more rows there are."""
+    units, n_rows = job.machine.layers[VISIBLE].units, job.n_effective_rows
+    if job.cannot_overfit or (method == "exact" and is_asked_for):
+        return 1e-5
+    if job.streaming or (job.machine.hidden and CATEGORICAL not in units.present):
+        return 1e-4  # Early stopping guards these.
+    if job.machine.hidden:
+        return min(max(4 / n_rows, 1e-4), 0.01)  # The weights of rare categories are noise long before the others.
+    if CATEGORICAL not in units.present:
+        return min(4 / n_rows, 0.1)
+    return min(max(units.widths.mean() ** 2 / 10, 2) / n_rows, 0.05) * (4 if method == "pseudo_likelihood" else 1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from harmonium.backends import Rows
@@ -104,7 +105,11 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             states = cells.copy()
             if is_open.any():
                 states[is_open] = self._draw(
-                    machine, int(is_open.sum()), cells[is_open], _SWEEPS_FOR_GAPS, [seed, draw]
+                    machine,
+                    int(is_open.sum()),
+                    cells[is_open],
+                    None if is_open.sum() == 1 else _SWEEPS_FOR_GAPS,
+                    [seed, draw],
                 )
             copies.append(self.encoding_.fill(table, states, states=True))
         return copies
@@ -217,7 +222,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         if self._has_ratings:
             raise ValueError(
                 "A model of ratings is another machine for each user, so it has no one distribution to score or "
-                "sample. Use impute or predict_ratings."
+                "sample. Use predict_ratings, or impute without draws."
             )
         return machine
 
@@ -231,7 +236,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     ) -> np.ndarray:
         check_finite(machine.layout)
         # Weights compare chains only if all are given the same binary cells.
-        is_one_row = cells is not None and (len(cells) == 1 or cells.strides[0] == 0)
+        is_one_row = cells is not None and np.array_equal(cells, np.broadcast_to(cells[0], cells.shape), equal_nan=True)
         is_grey = (
             cells is not None
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
@@ -328,7 +333,13 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
 
         settings = np.array(repr((method == "ais", n_temperatures, n_runs, seed, effort)))
         annealing = [*annealer.bases, settings, *([] if starts is None else [starts])] if is_annealed else []
-        key = digest_of(machine.layout.parameters + annealing)
+        edges = [
+            part
+            for x in machine.layout.layers
+            if sparse.issparse(x.couplings)
+            for part in (x.couplings.indptr, x.couplings.indices)
+        ]
+        key = digest_of(machine.layout.parameters + edges + annealing)
         estimate = self._log_z.get(key)
         if estimate is None:
             estimate = log_partition(annealer, starts, method, n_temperatures, n_runs, seed, effort)
@@ -339,6 +350,6 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
 
 def value_or_warning(log_z: Estimate) -> float:
     if not log_z.reliable:
-        message = f"log Z is unreliable: {log_z}. Use log_likelihood, which takes these settings."
+        message = f"log Z is unreliable: {log_z.note}. Use log_likelihood, which takes these settings."
         warnings.warn(message, UnreliableEstimateWarning, stacklevel=3)
     return log_z.value

@@ -26,7 +26,7 @@ def check_couplings(name: str, values: Any, units: Units) -> Any:
         check_parameter(name, matrix.data, matrix.data.shape)
     if not shape[0]:
         return matrix
-    if place := first_asymmetry(matrix, 1e-6 * max(matrix.max(), -matrix.min())):
+    if place := first_asymmetry(matrix, 1e-5):
         raise ValueError(
             f"{name} must be symmetric, but entry {place} is {matrix[place]:g} and entry {place[::-1]} is "
             f"{matrix[place[::-1]]:g}. If it holds each pair once, add its transpose."
@@ -51,7 +51,7 @@ def check_mask(name: str, mask: Any, shape: tuple[int, int], *, symmetric: bool 
     if not np.isin(matrix.data if sparse.issparse(matrix) else matrix, (0, 1)).all():
         raise ValueError(f"{name} must hold only 0 and 1, or False and True.")
     matrix = matrix != 0
-    if symmetric and (place := first_asymmetry(matrix, 0)):
+    if symmetric and (place := first_asymmetry(matrix.astype(np.int8), 0)):
         raise ValueError(
             f"{name} must be symmetric, but its entries {place} and {place[::-1]} differ. Add its transpose."
         )

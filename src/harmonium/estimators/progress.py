@@ -15,14 +15,18 @@ class _Bar(tqdm):
     _lock = threading.RLock()
 
 
+def is_wanted(verbose: Any) -> bool:
+    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return is_watched if verbose == "auto" else bool(verbose)
+
+
 class ProgressBar:
     """Under `verbose="auto"` it appears after a second, and only where a person is watching."""
 
     def __init__(self, trainer: Trainer, verbose: Any) -> None:
         self._trainer = trainer
-        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._bar = None
-        if is_watched if verbose == "auto" else verbose:
+        if is_wanted(verbose):
             self._bar = _Bar(
                 desc=trainer.title,
                 total=trainer.n_steps,

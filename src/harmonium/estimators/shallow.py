@@ -117,7 +117,8 @@ class ShallowModel(TrainableModel):
         check_is_fitted(self)
         if not {*self.encoding_.column_units, self.hidden_units_} <= {"binary", "spin"}:
             raise ValueError("Only models whose units are all binary or spins can be converted.")
-        machine, other = self._machine(), copy.deepcopy(self)
+        other = copy.deepcopy(self)
+        machine = other._machine()
         other.visible = other.hidden = other.hidden_units_ = kind
         encoding = Encoding.for_parameters(self.encoding_.n_units, kind)
         other._set_encoding(replace(encoding, labels=self.encoding_.labels, container=self.encoding_.container))

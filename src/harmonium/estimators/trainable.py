@@ -1,5 +1,6 @@
 """`fit` and `partial_fit` for undirected models: from the user's settings and rows to the trainer, and back."""
 
+import sys
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -12,6 +13,7 @@ from harmonium.estimators import defaults
 from harmonium.estimators.checkpoint import Checkpoint
 from harmonium.estimators.checks import check_effort, check_number, check_row_weights, check_seed, is_auto
 from harmonium.estimators.generative import GenerativeModel
+from harmonium.estimators.progress import is_wanted
 from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
@@ -44,7 +46,9 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         raise NotImplementedError
 
-    def _pretrained(self, machine: Machine, X: Any, weights: Any, checkpoint: Checkpoint | None, seed: int) -> Machine:
+    def _pretrained(
+        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, seed: int
+    ) -> Machine:
         return machine
 
     def _finished(self, machine: Machine) -> Machine:
@@ -73,20 +77,27 @@ class TrainableModel(GenerativeModel, ResumableModel):
         table = self._encode(X, reset=not is_continued)
         rows, seed = self._rows(table), check_seed(self.random_state)
         pool = Pool.of(rows, weights := self._row_weights(table, sample_weight))
+        if not (is_continued or (self.encoding_.is_plain and "ignored" not in self.visible_units_)) and is_wanted(
+            self.verbose
+        ):
+            shares = "" if weights is None else f"; weights add up to {self.n_effective_rows_:,.1f} rows"
+            print(f"harmonium: {self.encoding_.summary()}{shares}", file=sys.stderr)
         start = self._digest_of_start(is_continued)
         if not is_continued:
             self._forget_training()
         machine, state = self._starting_point(table, pool, seed, is_continued)
+        # Weights that are shares of a whole say nothing of the amount of data, except that the heaviest row is one.
+        amount = self.n_effective_rows_ / (1 if weights is None else min(1, weights.max()))
         job = defaults.Job(
-            machine,
-            len(pool),
-            self.n_effective_rows_,
-            rows.gaps is not None,
-            streaming,
-            self._has_ratings,
-            check_effort(self.effort),
+            machine, len(pool), amount, rows.gaps is not None, streaming, self._has_ratings, check_effort(self.effort)
         )
         plan, n_held_out = self._plan(fixed, job)
+        if (
+            "validation_fraction" not in fixed
+            and pool.weights is not None
+            and pool.weights.sum() < defaults.FEWEST_ROWS_TO_SPLIT
+        ):
+            n_held_out = 0  # One row may carry much of the weight.
         if plan.method == "exact":
             machine, scores = fit_exactly(self._backend(), machine, rows, pool, plan)
             records = [{"epoch": state.n_epochs + k, "log_likelihood": score} for k, score in enumerate(scores, 1)]
@@ -111,7 +122,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
             assert self._training is not None
             machine, state = self._to_train(self._machine()), self._training
         elif not is_continued:
-            machine = self._pretrained(machine, X, weights, checkpoint, state.seed)
+            machine = self._pretrained(machine, X, weights, len(pool), checkpoint, state.seed)
 
         kind: Any
         kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)

@@ -33,7 +33,7 @@ class TrajectoryStep(Step):
             tuple(x.shape for x in (*layout.parameters, *states))
         }:
             self._pace, self._n_rounds = _FIRST_PACE, 0
-            is_new = max(np.abs(p).max(initial=0) for p in layout.parameters[len(states) :]) < 0.05
+            is_new = all(np.abs(p).max(initial=0) < 0.05 for p in layout.parameters[len(states) :])
             bottom = layout.independent([layer.bias for layer in layout.layers] if is_new else self._base_biases)
             ends, shares = (
                 list(zip(layout.parameters, bottom.parameters, strict=True)),

@@ -12,6 +12,7 @@ from harmonium.likelihood.estimate import Estimate
 from harmonium.model.machine import VISIBLE
 from harmonium.sampling.annealer import Annealer
 
+_BLIND = "with no data to start from, a mode that the forward runs miss goes unnoticed"
 _STANDARD_ERRORS = 3
 _FEWEST_EFFECTIVE_RUNS = 10
 # Of the log-weights. The variance also shows the few runs that went another way, which the mean weight hides.
@@ -37,7 +38,7 @@ def two_sided_estimate(
         backward = annealer.backwards(n_steps, rows, [seed, 1])
         estimate, variance = join_sides(forward, backward), max(forward.var(), backward.var())
         if n_steps >= most_steps or (estimate.reliable and variance <= 2 * _WANTED_VARIANCE):
-            return estimate.plus(annealer.base_log_z)
+            return estimate.plus(annealer.base_log_z).with_note(_BLIND * (starts is None))
         # The variance falls about as the schedule grows.
         n_steps = math.ceil(n_steps * max(3, variance / _WANTED_VARIANCE))
         n_steps = most_steps if n_steps > most_steps / 2 else n_steps

@@ -4,7 +4,7 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.formulas.units import BINARY
-from harmonium.likelihood.posterior import MEAN_FIELD_SWEEPS, Inference, unit_states
+from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.batches import Pass, pieces
 from harmonium.sampling.gaps import sampled_means
@@ -39,7 +39,8 @@ def pseudo_likelihood(
         scores.append(np.zeros(len(piece)))
         for site in range(gaps.shape[1]):
             hidden = gaps | (np.arange(gaps.shape[1]) == site)
-            scores[-1] += whole - inference.of_states(states * ~units.spread(hidden), hidden).log_weights
+            terms = whole - inference.of_states(states * ~units.spread(hidden), hidden).log_weights
+            scores[-1] += np.minimum(terms, 0) if units.n_states[site] else terms  # Two bounds may differ either way.
     return np.concatenate(scores)
 
 
@@ -79,9 +80,9 @@ def visible_means(machine: DeviceMachine, top_rows: Rows) -> np.ndarray:
     top = len(machine.sizes) - 1
     batch = Pass(machine, top_rows, top)
     if top == HIDDEN:
-        batch.sweep([VISIBLE], draw=False, means=True, settle=MEAN_FIELD_SWEEPS)
+        batch.sweep([VISIBLE], draw=False, means=True, settle=_QUICK_SWEEPS)
     else:
-        record_mean_field(batch, range(top - 1, -1, -1), MEAN_FIELD_SWEEPS)
+        record_mean_field(batch, range(top - 1, -1, -1), _QUICK_SWEEPS)
     return batch.collect(batch.current[VISIBLE])
 
 

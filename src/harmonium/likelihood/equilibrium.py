@@ -10,14 +10,13 @@ from harmonium.likelihood.enumeration import Listing, n_terms
 from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.population import Population
-from harmonium.sampling.samples import draw_samples
+from harmonium.sampling.samples import chain_groups, draw_samples
 
 _MOST_TERMS = 2**25
 _PILOT_STEPS, _PILOT_RUNS = 300, 128
 _STEPS_ALWAYS_ALLOWED, _MOST_STEPS, _MOST_WORK = 1_500, 30_000, 2.5e12
 _WANTED_VARIANCE, _HOPELESS_VARIANCE = 0.3, 4.0  # Of the log-weights. It falls as the schedule grows.
 _LEAST_EFFECTIVE_SHARE = 0.15
-_CHAINS_AT_ONCE = 256
 
 
 def equilibrium_samples(
@@ -28,8 +27,11 @@ def equilibrium_samples(
     Backward runs from the visible states `starts` check that annealing reaches their modes.
     """
     generator = np.random.default_rng([*seed, 0])
-    if annealer.given is None and n_terms(annealer.machine.layout) <= _MOST_TERMS:
-        return _by_enumeration(annealer.machine, n_samples, generator, [*seed, 1]), ""
+    layout, given = annealer.machine.layout, annealer.given
+    if n_terms(layout) <= _MOST_TERMS and (
+        given is None or np.isnan(given[layout.layers[VISIBLE].units.is_real]).all()
+    ):
+        return _by_enumeration(_pinned(annealer.machine, given), n_samples, generator, [*seed, 1]), ""
 
     n_runs, variance = max(n_samples, _PILOT_RUNS), annealer.forwards(_PILOT_STEPS, _PILOT_RUNS, [*seed, 1])[0].var()
     affordable = effort * np.clip(_MOST_WORK / (n_runs * annealer.work_per_step), _STEPS_ALWAYS_ALLOWED, _MOST_STEPS)
@@ -38,14 +40,17 @@ def equilibrium_samples(
         given = None if annealer.given is None else np.broadcast_to(annealer.given, (n_samples, len(annealer.given)))
         doubt = f"annealing would need about {variance * _PILOT_STEPS:,.0f} sweeps"
         return draw_samples(annealer.machine, annealer.bases, n_samples, given, None, [*seed, 2]), doubt
-    n_groups = -(-n_runs // _CHAINS_AT_ONCE)
-    groups = [annealer.forwards(n_steps, -(-n_runs // n_groups), [*seed, 2, k]) for k in range(n_groups)]
-    log_weights = np.concatenate([weights for weights, _ in groups])
-    states = [np.vstack(layer) for layer in zip(*(layers for _, layers in groups), strict=True)]
-    if (share := effective_count(log_weights) / len(log_weights)) < _LEAST_EFFECTIVE_SHARE:
-        return states[VISIBLE][:n_samples].astype(
-            np.float32
-        ), f"after {n_steps:,} sweeps, {share:.0%} of the chains carry the weight"
+    n_groups, n_chains = chain_groups(n_runs)
+    while True:
+        groups = [annealer.forwards(n_steps, n_chains, [*seed, 2, k]) for k in range(n_groups)]
+        log_weights = np.concatenate([weights for weights, _ in groups])
+        states = [np.vstack(layer) for layer in zip(*(layers for _, layers in groups), strict=True)]
+        if (share := effective_count(log_weights) / len(log_weights)) >= _LEAST_EFFECTIVE_SHARE:
+            break
+        if n_steps >= affordable:
+            doubt = f"after {n_steps:,} sweeps, {share:.0%} of the chains carry the weight"
+            return states[VISIBLE][:n_samples].astype(np.float32), doubt
+        n_steps = math.ceil(min(4 * n_steps, affordable))  # The pilot missed a rare and heavy path.
 
     doubt = ""
     if starts is not None and annealer.given is None:
@@ -55,9 +60,20 @@ def equilibrium_samples(
     # Copies of one chain drift apart, and stay in their mode.
     settled = [
         annealer.settle([rows[part] for rows in states], max(100, n_steps // 10), [*seed, 4, k]).draws[VISIBLE].numpy()
-        for k, part in enumerate(np.array_split(chosen, -(-n_samples // _CHAINS_AT_ONCE)))
+        for k, part in enumerate(np.array_split(chosen, chain_groups(n_samples)[0]))
     ]
     return np.vstack(settled, dtype=np.float32), doubt
+
+
+def _pinned(machine: DeviceMachine, given: np.ndarray | None) -> DeviceMachine:
+    """Biases that outweigh every other term hold the given discrete cells."""
+    if given is None:
+        return machine
+    bias, *rest = machine.layout.parameters
+    strength = 50 + 2 * sum(np.abs(p).sum(dtype=np.float64) for p in (bias, *rest))
+    return DeviceMachine(
+        machine.backend, machine.layout.with_parameters([bias + strength * np.nan_to_num(2.0 * given - 1), *rest])
+    )
 
 
 def _by_enumeration(

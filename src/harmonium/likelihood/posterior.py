@@ -14,7 +14,7 @@ from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.batches import Pass, pieces
 from harmonium.sampling.mean_field import TOLERANCE, record_mean_field
 
-MEAN_FIELD_SWEEPS = 50
+MEAN_FIELD_SWEEPS = 240
 _MOST_HIDDEN_STATES = 2**14
 # Rough counts of multiplications that one row with gaps may cost.
 _MOST_WORK = 2**21
@@ -124,6 +124,16 @@ class Inference:
         return found
 
     def _by_mean_field(self, states: np.ndarray, gaps: np.ndarray) -> Posterior:
+        means, is_unsettled = self._mean_field(states, gaps, MEAN_FIELD_SWEEPS // 8)
+        if len(slow := np.flatnonzero(is_unsettled)):
+            later, is_unsettled = self._mean_field(states[slow], gaps[slow], MEAN_FIELD_SWEEPS)
+            for layer, settled in zip(means, later, strict=True):
+                layer[slow] = settled
+        bounds = _mean_field_bound(self.layout, means, gaps) if self.weighs else np.zeros(len(states))
+        return Posterior(bounds, {k: means[k] for k in self.layers}, True, int(is_unsettled.sum()))
+
+    def _mean_field(self, states: np.ndarray, gaps: np.ndarray, n_sweeps: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each layer's means, and whether each row's were still moving."""
         backend, moving = self.machine.backend, [*self.layout.hidden]
         batch = Pass(self.machine, backend.rows(states))
         if gaps.any():
@@ -132,13 +142,11 @@ class Inference:
             batch.start_from(VISIBLE, backend.parameter(self._visible_base), draw=False)
             moving.append(VISIBLE)
         motion = backend.tally(batch.n_slots, max(self.machine.sizes))
-        for changes in record_mean_field(batch, moving, MEAN_FIELD_SWEEPS):
+        for changes in record_mean_field(batch, moving, max(1, n_sweeps)):
             batch.program.add_linear_terms(motion, changes, changes)
         means = [batch.output(layer) for layer in batch.current]
         batch.run()
-        n_unsettled = int(np.count_nonzero(motion.numpy() > (100 * TOLERANCE) ** 2))
-        bounds = _mean_field_bound(self.layout, means, gaps) if self.weighs else np.zeros(len(states))
-        return Posterior(bounds, {k: means[k] for k in self.layers}, True, n_unsettled)
+        return means, motion.numpy()[: len(states)] > (50 * TOLERANCE) ** 2
 
 
 def unit_states(

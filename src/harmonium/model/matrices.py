@@ -51,9 +51,12 @@ def symmetrise(matrix: np.ndarray) -> None:
 
 
 def first_asymmetry(matrix: Any, tolerance: float) -> tuple[int, int] | None:
+    """The tolerance is relative to the two entries, with a little more for rounding near zero."""
     for rows in [slice(0, None)] if sparse.issparse(matrix) else strips(len(matrix)):
         here, across = matrix[rows, rows.start :], matrix[rows.start :, rows].T
-        found = (here != across if matrix.dtype == bool else abs(here - across) > tolerance).nonzero()
+        sizes = abs(here) + abs(across)
+        floor = 0.01 * tolerance * sizes.sum() / max(1, sizes.size)
+        found = (abs(here - across) - tolerance * sizes > floor).nonzero()
         if len(found[0]):
             return rows.start + int(found[0][0]), rows.start + int(found[1][0])
     return None
