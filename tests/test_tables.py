@@ -129,6 +129,13 @@ def test_a_new_users_ratings_are_predicted_from_their_known_ones(ratings):
             call(known)
 
 
+def test_the_returned_model_of_ratings_is_the_one_that_was_trained(ratings, monkeypatch):
+    model = hm.RBM(8, absent="unknown", n_epochs=20, random_state=0)
+    features = model.fit(ratings[1]).transform(ratings[1])
+    monkeypatch.setattr(hm.RBM, "_finished", lambda self, machine: machine)
+    np.testing.assert_allclose(model.fit(ratings[1]).transform(ratings[1]), features, atol=1e-5)
+
+
 def test_unrated_items_take_no_part_in_training(ratings):
     known = sparse.hstack([ratings[1], sparse.csr_array((1_500, 1))], format="csr")
     plain = {"absent": "unknown", "n_epochs": 2, "random_state": 0}

@@ -168,7 +168,7 @@ def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
 def _for_ratings(fixed: dict[str, Any], job: Job) -> Plan:
     """An item's weights move only when it is rated, so they need larger steps and no averaging."""
     plan, steps_per_epoch = _general("cd", fixed, job), -(-job.n_rows // fixed.get("batch_size", _BATCH_SIZE))
-    rate = 0.003 if plan.optimizer == "adam" else plan.learning_rate
+    rate = 0.01 if plan.optimizer == "adam" else plan.learning_rate
     n_epochs = max(15, -(-2_000 // steps_per_epoch))
     return replace(plan, n_epochs=n_epochs, n_gibbs_steps=1, learning_rate=rate, averages=False, centering=False)
 

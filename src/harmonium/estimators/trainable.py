@@ -52,7 +52,8 @@ class TrainableModel(GenerativeModel, ResumableModel):
         return machine
 
     def _finished(self, machine: Machine) -> Machine:
-        return to_zero_sum_gauge(machine)
+        # A change of gauge moves terms of every item into the hidden biases, but a user has only some items.
+        return machine if self._has_ratings else to_zero_sum_gauge(machine)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on the rows of `X`. `y` is ignored. A whole-number weight counts as that many copies of its row.
