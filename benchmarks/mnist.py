@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import zoom
 from sklearn.datasets import load_digits
 
-from harmonium.data.readers import read_table
+from harmonium.data.readers import read_labels, read_table
 
 
 def grey_images(folder: Path, split: str = "train") -> np.ndarray:
@@ -15,7 +15,8 @@ def grey_images(folder: Path, split: str = "train") -> np.ndarray:
 
 
 def labels(folder: Path, split: str = "train") -> np.ndarray:
-    return np.ravel(read_table(folder / "mnist" / f"{split}-labels-idx1-ubyte.gz"))
+    n_rows = {"train": 60_000, "t10k": 10_000}[split]
+    return read_labels(folder / "mnist" / f"{split}-labels-idx1-ubyte.gz", n_rows).to_numpy()
 
 
 def stand_in_images(n_rows: int) -> np.ndarray:

@@ -1,0 +1,56 @@
+"""What the scripts that reproduce papers share: the data, the clock and the table."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from mnist import grey_images, labels
+
+N_VALIDATION_ROWS = 10_000
+
+
+class Setting(NamedTuple):
+    train: np.ndarray
+    train_labels: np.ndarray
+    test: np.ndarray
+    test_labels: np.ndarray
+    seed: int
+    pictures: Path | None
+
+    def error(self, classifier):
+        return f"{1 - classifier.score(self.test, self.test_labels):.2%}"
+
+    def save(self, name, picture):
+        """`picture` is a function, called only if pictures are wanted."""
+        if self.pictures:
+            self.pictures.mkdir(parents=True, exist_ok=True)
+            picture().save(self.pictures / f"{name}.png", optimize=True)
+
+
+def reproduce(description, experiments):
+    """Each experiment takes a `Setting`, and returns its title, the published figure and ours."""
+    by_name = {experiment.__name__: experiment for experiment in experiments}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder with MNIST's IDX files in mnist/")
+    parser.add_argument("--only", choices=by_name, help="run one experiment")
+    parser.add_argument("--validation", action="store_true", help="score the last 10,000 training images instead")
+    parser.add_argument("--pictures", type=Path, help="a folder to draw into")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+
+    images, digits = grey_images(arguments.data), labels(arguments.data)
+    if arguments.validation:
+        split = -N_VALIDATION_ROWS
+        parts = images[:split], digits[:split], images[split:], digits[split:]
+    else:
+        parts = images, digits, grey_images(arguments.data, "t10k"), labels(arguments.data, "t10k")
+    setting = Setting(*parts, arguments.seed, arguments.pictures)
+
+    print("| Model | Published | harmonium | Minutes | Processor minutes |\n|---|---|---|---|---|")
+    for experiment in [by_name[arguments.only]] if arguments.only else experiments:
+        wall, processor = time.perf_counter(), time.process_time()
+        cells = experiment(setting)
+        minutes = (time.perf_counter() - wall) / 60, (time.process_time() - processor) / 60
+        print("| {} | {} | {} | {:.1f} | {:.1f} |".format(*cells, *minutes), flush=True)
