@@ -10,8 +10,7 @@ from harmonium.plots import image_grid
 
 
 def autoencoder(setting):
-    model = hm.DeepAutoencoder((1000, 500, 250, 30), n_epochs=60, learning_rate=0.004, random_state=setting.seed)
-    model.fit(setting.train)
+    model = hm.DeepAutoencoder((1000, 500, 250, 30), n_epochs=60, random_state=setting.seed).fit(setting.train)
 
     def reconstructions():
         images, pca = setting.test[np.unique(setting.test_labels, return_index=True)[1]], PCA(30).fit(setting.train)
@@ -23,7 +22,7 @@ def autoencoder(setting):
 
 
 def classifier(setting):
-    model = hm.DeepClassifier((500, 500, 2000), n_epochs=100, random_state=setting.seed)
+    model = hm.DeepClassifier((500, 500, 2000), n_epochs=50, random_state=setting.seed)
     return "Classifier 784-500-500-2000, error", "1.2%", setting.error(model.fit(setting.train, setting.train_labels))
 
 

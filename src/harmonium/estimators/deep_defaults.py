@@ -32,7 +32,7 @@ def dropout(fixed: dict[str, Any], network: Machine) -> list[float]:
     strength = 1.0 if outputs.units.is_discrete else 0.25
     return [
         fixed.get("input_dropout", strength * min(0.2, max(0, inputs.size - 16) / 240)),
-        *(fixed.get("dropout", strength * min(0.5, layer.size / 1000)) for layer in hidden),
+        *(fixed.get("dropout", strength * min(0.3, layer.size / 1000)) for layer in hidden),
     ]
 
 
@@ -58,7 +58,7 @@ def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
     # Adam moves every weight by about the rate, so wide layers need less.
-    adam_rate = min(0.005, max(0.001, 1 / max(layer.size for layer in network.layers)))
+    adam_rate = min(0.004, 8 / max(layer.size for layer in network.layers))
     plan = Plan(
         method="backpropagation",
         n_gibbs_steps=0,
@@ -81,7 +81,8 @@ def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming:
     n_epochs = pretraining({}, n_rows)["n_epochs"]
     own = {"n_epochs": n_epochs, "optimizer": "adam", **_given(fixed, _OF_CHAINS + _OF_OPTIMIZER)}
     plan, _ = defaults.choose_plan(None, own, defaults.Job(top, n_rows, n_rows, False, streaming))
-    return replace(plan, rate_decays=not streaming)
+    # Labels are predicted from grey values as they are; only a likelihood needs binary rows.
+    return replace(plan, rate_decays=not streaming, samples_data=len(top.hidden) == 1)
 
 
 def _epochs_for(n_rows: int, batch_size: int, wanted: int, fewest_updates: int, most_updates: int) -> int:
