@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mnist import grey_images, labels
+from mnist import grey_images, labels, sampled
 
 N_VALIDATION_ROWS = 10_000
 
@@ -18,9 +18,20 @@ class Setting(NamedTuple):
     test_labels: np.ndarray
     seed: int
     pictures: Path | None
+    models: Path | None
 
     def error(self, classifier):
+        self.keep(classifier)
         return f"{1 - classifier.score(self.test, self.test_labels):.2%}"
+
+    def likelihood(self, model):
+        self.keep(model)
+        return str(model.log_likelihood(sampled(self.test)))
+
+    def keep(self, model):
+        if self.models:
+            self.models.mkdir(parents=True, exist_ok=True)
+            model.save(self.models / f"{type(model).__name__}-{model.hidden_layer_sizes_[-1]}.safetensors")
 
     def save(self, name, picture):
         """`picture` is a function, called only if pictures are wanted."""
@@ -37,6 +48,7 @@ def reproduce(description, experiments):
     parser.add_argument("--only", choices=by_name, help="run one experiment")
     parser.add_argument("--validation", action="store_true", help="score the last 10,000 training images instead")
     parser.add_argument("--pictures", type=Path, help="a folder to draw into")
+    parser.add_argument("--models", type=Path, help="a folder for the classifiers and generative models")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 
@@ -46,7 +58,7 @@ def reproduce(description, experiments):
         parts = images[:split], digits[:split], images[split:], digits[split:]
     else:
         parts = images, digits, grey_images(arguments.data, "t10k"), labels(arguments.data, "t10k")
-    setting = Setting(*parts, arguments.seed, arguments.pictures)
+    setting = Setting(*parts, arguments.seed, arguments.pictures, arguments.models)
 
     print("| Model | Published | harmonium | Minutes | Processor minutes |\n|---|---|---|---|---|")
     for experiment in [by_name[arguments.only]] if arguments.only else experiments:
