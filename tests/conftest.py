@@ -46,4 +46,7 @@ def interrupt(monkeypatch):
                 model.fit(rows, labels)
         return model
 
-    return fit
+    # A shell's background job starts with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield fit
+    signal.signal(signal.SIGINT, inherited)
