@@ -11,6 +11,7 @@ from harmonium.model.machine import Machine
 _OF_CHAINS = "method", "n_gibbs_steps", "n_chains"
 _OF_OPTIMIZER = "n_epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
 _ROWS_PER_RBM_UPDATE = 100
+_FEWEST_TUNING_UPDATES = 5_000
 
 
 def autoencoder_sizes(n_units: int) -> tuple[int, ...]:
@@ -57,13 +58,15 @@ def generative_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]
 def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
-    # Adam moves every weight by about the rate, so wide layers need less.
-    adam_rate = min(0.004, 8 / max(layer.size for layer in network.layers))
+    n_epochs = fixed.get("n_epochs", _epochs_for(n_rows, batch_size, 50, _FEWEST_TUNING_UPDATES, 50_000))
+    shortfall = 1 if streaming else max(1, _FEWEST_TUNING_UPDATES / (n_epochs * -(-n_rows // batch_size)))
+    # Adam moves every weight by about the rate, so short runs need more, and wide layers less.
+    adam_rate = min(0.004 * shortfall**0.5, 0.01, 8 / max(layer.size for layer in network.layers))
     plan = Plan(
         method="backpropagation",
         n_gibbs_steps=0,
         n_chains=0,
-        n_epochs=_epochs_for(n_rows, batch_size, wanted=50, fewest_updates=5_000, most_updates=50_000),
+        n_epochs=n_epochs,
         batch_size=batch_size,
         optimizer="adam" if is_adam else "sgd",
         learning_rate=adam_rate if is_adam else 0.01,
