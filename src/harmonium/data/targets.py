@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that are known, and the rows that they belong to. None and NaN are no labels."""
+    """The labels that are known, and the rows that they belong to. None, NaN and empty text are no labels."""
     labels = _as_array(y, n_rows)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
@@ -24,7 +24,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(f"y should be a 1d array with one label per row, but has the shape {labels.shape}.")
-    is_known = _check_some(~pd.isna(labels))
+    is_known = _check_some(~_is_gap(labels))
     labels = labels[is_known]
     if labels.dtype == object:
         n_words = sum(isinstance(label, str) for label in labels)
@@ -33,6 +33,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         labels = labels if n_words else np.array(labels.tolist())
     if labels.dtype.kind == "f":
         _check_finite(labels)
+        labels = labels.astype(np.promote_types(labels.dtype, np.float32))  # pandas cannot look up float16.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About many classes among few labels, which is no mistake here.
         check_classification_targets(labels)
@@ -54,13 +55,38 @@ def read_values(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     cells = _as_array(y, n_rows)
     if cells.ndim > 2 or cells.size == 0:
         raise ValueError(f"y must have a number, or a row of numbers, for each row, but has the shape {cells.shape}.")
-    is_known = _check_some(~pd.isna(cells).reshape(n_rows, -1).any(axis=1))
+    gaps = _is_gap(cells).reshape(n_rows, -1)
+    is_known = np.asarray(~gaps.any(axis=1))
+    is_partial = ~is_known & ~gaps.all(axis=1)
+    if is_partial.any():
+        advice = "Fit a regressor for each target to use them."
+        if not is_known.any():
+            raise ValueError(f"No row has a value for every target. {advice}")
+        warnings.warn(
+            f"{is_partial.sum():,} rows lack some targets, so they count as unlabelled. {advice}", stacklevel=2
+        )
+    _check_some(is_known)
     try:
         values = cells[is_known].astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"y must hold numbers ({error}). To predict labels, use a classifier.") from error
     _check_finite(values)
     return values, is_known
+
+
+def without_targets(X: Any, y: Any) -> Any:
+    """A frame less the columns that `y` was taken from: those with its names and, where it has any, its values."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame) or len(X) != len(y):
+        return X
+    names = []
+    for name, target in [(y.name, y)] if isinstance(y, pd.Series) else y.items():
+        if isinstance(name, str) and list(X.columns).count(name) == 1:
+            is_known = ~_is_gap(target.to_numpy())
+            if (column := X[name][is_known]).notna().all() and column.tolist() == target[is_known].tolist():
+                names.append(name)
+    if names:
+        warnings.warn(f"X holds the target {listed(names)}, which is left out of the features.", stacklevel=3)
+    return X.drop(columns=names) if names else X
 
 
 def labelled_weights(weights: np.ndarray | None, is_known: np.ndarray) -> np.ndarray:
@@ -90,10 +116,16 @@ def _as_array(y: Any, n_rows: int) -> np.ndarray:
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data.astype(object))
     cells = np.asarray(y)
+    if cells.dtype.kind == "f" and isinstance(y, pd.Series) and y.dtype.kind != "f":
+        cells = y.astype(object).to_numpy()  # Gaps would turn whole numbers into floats, which round long ones.
+    if cells.dtype.kind == "T":
+        cells = cells.astype(object)
     if cells.dtype.kind == "U" and not hasattr(y, "dtype"):  # NumPy would spell out a NaN among words.
         cells = np.array(y, object)
     if cells.dtype.kind == "c":
         raise ValueError("Complex data not supported: y holds complex numbers.")
+    if cells.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Turn them into text, or into numbers such as days.")
     if cells.shape[:1] != (n_rows,):
         count = f"{len(cells):,} entries" if cells.ndim else "a single value"
         raise ValueError(
@@ -101,6 +133,13 @@ def _as_array(y: Any, n_rows: int) -> np.ndarray:
             "Give each row a label, or None or NaN where it has none."
         )
     return cells
+
+
+def _is_gap(cells: np.ndarray) -> np.ndarray:
+    is_gap = np.array(pd.isna(cells))
+    if cells.dtype.kind in "OU":
+        is_gap[~is_gap] = cells[~is_gap] == ""
+    return is_gap
 
 
 def _check_some(is_known: np.ndarray) -> np.ndarray:

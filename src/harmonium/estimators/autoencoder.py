@@ -60,7 +60,7 @@ class DeepAutoencoder(CodingModel):
 
         Pixels count from 0 to 1, real columns in standard deviations, and categories as one-hot probabilities.
         """
-        table = self._encode(X)
+        table = self._encode_inputs(X)
         states = forward_means(self._backend(), Network.of_inputs(self._visible_units()), table.rows)
         is_known = True if table.gaps is None else table.gaps == 0
         return np.asarray(np.square(self._echo(table) - states).sum(axis=1, dtype=np.float64, where=is_known))

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from harmonium.backends import Rows
@@ -17,6 +18,8 @@ from harmonium.formulas.units import CATEGORICAL, Units
 from harmonium.likelihood.belief import label_probabilities
 from harmonium.model.network import Network
 from harmonium.sampling.base_rates import column_means
+
+_FEWEST_ROWS_PER_CLASS_TO_SPLIT = 5
 
 
 class DeepClassifier(ClassifierMixin, DeepPredictor):
@@ -50,7 +53,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         """Of shape (rows, classes), in the order of `classes_`."""
         model = self._fitted_model()
         if self._is_belief_network():
-            return label_probabilities(self._backend(), model, self._filled(self._encode(X)))
+            return label_probabilities(self._backend(), model, self._filled(self._encode_inputs(X)))
         chances = self._outputs(X)
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
@@ -58,6 +61,13 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         """Each row's most probable class."""
         places = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[places])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predictions = self.predict(X)
+        labels, is_known = read_labels(y, len(predictions))
+        weights = self._weights_of(is_known, sample_weight)
+        return float(accuracy_score(labels, predictions[is_known], sample_weight=weights))
 
     def _is_belief_network(self) -> bool:
         return getattr(self, "pretraining_", self.pretraining) == "dbn"
@@ -83,6 +93,14 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
                 f"y holds only one class, {listed(self.classes_.tolist())}. A classifier needs two or more."
             )
         return self._backend().rows(one_hot(labels, is_known, self.classes_)), is_known
+
+    def _held_out_count(self, call: Call) -> int:
+        """With few rows per class, whole classes would be held out, and their score would stop training at once."""
+        is_scarce = len(call.pool) < _FEWEST_ROWS_PER_CLASS_TO_SPLIT * len(self.classes_)
+        # Trained to the end on so few rows, a belief network's lower layers are too faint to be sampled.
+        if is_scarce and "validation_fraction" not in call.fixed and not self._is_belief_network():
+            return 0
+        return super()._held_out_count(call)
 
     def _output_units(self) -> Units:
         return Units([CATEGORICAL], len(self.classes_))

@@ -29,7 +29,7 @@ class CodingModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeepModel):
 
     def transform(self, X: Any) -> Any:
         """The top hidden layer's means: float32 of shape (rows, units)."""
-        return forward_means(self._backend(), self._halves()[0], self._filled(self._encode(X)))
+        return forward_means(self._backend(), self._halves()[0], self._filled(self._encode_inputs(X)))
 
     def inverse_transform(self, X: Any) -> Any:
         """Each column's mean, or most probable category, given rows like those that `transform` returns."""
@@ -45,7 +45,7 @@ class CodingModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeepModel):
 
     def reconstruct(self, X: Any) -> Any:
         """`inverse_transform(transform(X))`, in the form and units of `X`."""
-        table = self._encode(X)
+        table = self._encode_inputs(X)
         return self.encoding_.decode(self._echo(table), table, states=False)
 
     def __sklearn_tags__(self) -> Any:

@@ -2,16 +2,20 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows
+from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded
+from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Checkpoint, Stages, stage_of
@@ -44,6 +48,7 @@ from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
 _ROWS_FOR_MOMENTS = 5_000
+_LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
 
@@ -240,6 +245,25 @@ class DeepModel(ResumableModel):
         view.__dict__.update(vars(model), device=self.device, n_threads=self.n_threads, random_state=self.random_state)
         return view
 
+    def _encode_inputs(self, X: Any) -> Encoded:
+        """For a pass through the network. A scaler that put the training rows in [0, 1] lets new ones overshoot."""
+        check_is_fitted(self)
+        encoding = self.encoding_
+        is_dense = isinstance(X, np.ndarray | pd.DataFrame) and X.shape[1:] == (encoding.n_columns,)
+        if (
+            is_dense
+            and encoding.is_plain
+            and encoding.pixel_scale == 1
+            and (n_cells := _count_overshoots(np.asarray(X)))
+        ):
+            warnings.warn(
+                f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
+                "To extrapolate, fit with visible='gaussian'.",
+                stacklevel=3,
+            )
+            X = X.clip(0, 1)
+        return self._encode(X)
+
     def _filled(self, table: Encoded) -> Rows:
         """The table's states. A gap gets its mean under the input model, or without one its column's mean."""
         if table.gaps is None:
@@ -253,10 +277,13 @@ class DeepModel(ResumableModel):
     def _livened(self, call: Call, network: Network, inputs: Rows) -> Network:
         return livened(self._backend(), network, inputs, call.some_rows, call.seed)
 
+    def _held_out_count(self, call: Call) -> int:
+        return defaults.held_out_count(None, call.fixed, len(call.pool))
+
     def _backpropagate(
         self, call: Call, network: Network, inputs: Rows, targets: Rows, dropout: Sequence[float], *, is_last: bool
     ) -> Any:
-        n_held_out = defaults.held_out_count(None, call.fixed, len(call.pool))
+        n_held_out = self._held_out_count(call)
         n_rows = len(call.pool) - n_held_out
         plan = deep_defaults.backpropagation_plan(call.fixed, network, n_rows, streaming=call.streaming)
         step = partial(Backpropagation, self._backend(), inputs, targets, dropout)
@@ -338,3 +365,12 @@ class DeepModel(ResumableModel):
 
     def _input_model_class(self) -> Any:
         return RBM
+
+
+def _count_overshoots(values: np.ndarray) -> int:
+    """Zero where the values are on another scale altogether, such as 0 to 255 or ±1, which stays an error."""
+    if values.dtype.kind != "f":
+        return 0
+    outside = values[(values < -ROUNDING) | (values > 1 + ROUNDING)]
+    is_other_scale = len(outside) > _LARGEST_CLIPPED_SHARE * values.size or is_whole(outside)
+    return 0 if is_other_scale or np.isinf(outside).any() else len(outside)

@@ -8,9 +8,10 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
+from harmonium.data.targets import labelled_weights, without_targets
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.checkpoint import stage_of
-from harmonium.estimators.checks import check_choice, check_number, is_auto
+from harmonium.estimators.checks import check_choice, check_number, check_row_weights, is_auto
 from harmonium.estimators.deep import Call, DeepModel
 from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
 from harmonium.estimators.network_files import describe_chain, restore_chain
@@ -80,9 +81,10 @@ class DeepPredictor(DeepModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Pretrain on all rows of `X`, and fine-tune on those whose `y` is neither None nor NaN.
 
+        A column of `X` with the name and the values of `y` is no feature.
         An error leaves the estimator as it was. Ctrl-C during fine-tuning leaves it with what it has learned.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(without_targets(X, y), y, sample_weight)
 
     @property
     def weights_(self) -> list[np.ndarray]:
@@ -96,8 +98,12 @@ class DeepPredictor(DeepModel):
         network: Network = self._fitted_model()
         return network
 
+    @staticmethod
+    def _weights_of(is_known: np.ndarray, sample_weight: Any) -> np.ndarray:
+        return labelled_weights(check_row_weights(sample_weight, len(is_known)), is_known)[is_known]
+
     def _outputs(self, X: Any) -> np.ndarray:
-        return forward_means(self._backend(), self._network(), self._inputs(self._encode(X))).astype(np.float64)
+        return forward_means(self._backend(), self._network(), self._inputs(self._encode_inputs(X))).astype(np.float64)
 
     def _inputs(self, table: Encoded) -> Rows:
         if not self._takes_feedback():
@@ -112,6 +118,8 @@ class DeepPredictor(DeepModel):
     def _fixed_settings(self, is_continued: bool) -> dict[str, Any]:
         fixed = super()._fixed_settings(is_continued)
         fixed["pretraining"] = check_choice("pretraining", self.pretraining, ("rbm", "dbn", "dbm", None))
+        if self.pretraining == "dbm" and self.method == "cd":
+            raise ValueError("pretraining='dbm' needs persistent chains. Set method to 'auto' or 'pcd'.")
         if is_continued and self.pretraining != self.pretraining_:
             raise ValueError(
                 f"pretraining={self.pretraining!r}, but the model had {self.pretraining_!r}. "

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from harmonium.backends import Rows
 from harmonium.data.targets import labelled_weights, read_values, weighted_moments
@@ -33,6 +34,12 @@ class DeepRegressor(MultiOutputMixin, RegressorMixin, DeepPredictor):
         """In the shape and units of the training targets."""
         outputs = self._outputs(X)
         return np.asarray(outputs.reshape(-1, *self.target_mean_.shape) * self.target_scale_ + self.target_mean_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a target."""
+        predictions = self.predict(X)
+        values, is_known = read_values(y, len(predictions))
+        return float(r2_score(values, predictions[is_known], sample_weight=self._weights_of(is_known, sample_weight)))
 
     def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Rows, np.ndarray]:
         values, is_known = read_values(y, n_rows)
