@@ -53,6 +53,13 @@ def test_labels_come_from_a_file_of_their_own():
     assert result["error"] == pytest.approx((expected != digits).mean())
 
 
+def test_scoring_names_the_labels_that_are_no_class():
+    run(f"fit pets.csv -o m.safetensors --model classifier --target kind {QUICK}")
+    FEATURES.assign(kind=KINDS.replace("dog", "hound")).to_csv("renamed.csv", index=False)
+    assert "no class 'hound'" in run("score m.safetensors renamed.csv --target kind").stderr
+    assert not run("score m.safetensors pets.csv --target kind").stderr
+
+
 def test_a_belief_network_classifier_draws_rows_of_a_class():
     options = "--pretraining dbn --pretraining-epochs 1 --dropout 0.1 --input-dropout 0"
     run(f"fit bits.npy -o m.safetensors --model classifier --target 0 {options} {QUICK}")

@@ -91,6 +91,7 @@ def _score_predictions(model: Any, table: Any, labels: Any) -> Result:
     from sklearn.metrics import r2_score, root_mean_squared_error
 
     from harmonium.data.columns import meaning
+    from harmonium.data.schema import listed
 
     is_known = labels.notna().to_numpy()
     if not is_known.any():
@@ -98,6 +99,9 @@ def _score_predictions(model: Any, table: Any, labels: Any) -> Result:
     predictions, labels = model.predict(table)[is_known], labels[is_known]
     n_labelled = len(labels)
     if kind_of(model) == "classifier":
+        classes = set(map(meaning, model.classes_.tolist()))
+        if strangers := [label for label in labels.unique().tolist() if meaning(label) not in classes]:
+            notify(f"The model has no class {listed(strangers)}. Rows with such a label count as wrong.")
         n_wrong = sum(meaning(label) != meaning(guess) for label, guess in zip(labels, predictions, strict=True))
         error = n_wrong / n_labelled
         text = f"Accuracy: {1 - error:.2%}. Wrong: {n_wrong:,} of {n_labelled:,} labelled rows ({error:.2%})."
