@@ -12,6 +12,9 @@ from oracle import random_parameters
 import harmonium as hm
 from harmonium.storage import model_file
 
+FILES = Path(__file__).parent / "models"
+ROWS = pd.DataFrame({"vote": ["y", "n", None], "colour": ["red", "blue", "green"], "size": [1.5, 20.25, 3.0]})
+
 
 @pytest.fixture
 def model(digits):
@@ -38,10 +41,31 @@ def test_a_model_opens_whole(model, path):
     [("rbm", [-5.1722, -5.6864, -4.514]), ("bm", [-5.1235, -5.6284, -4.5159]), ("dbm", [-5.226, -5.5289, -4.6642])],
 )
 def test_a_file_of_format_version_1_still_opens_and_trains_on(name, scores):
-    model = hm.load(Path(__file__).parent / "models" / f"{name}-v1.safetensors")
-    rows = pd.DataFrame({"vote": ["y", "n", None], "colour": ["red", "blue", "green"], "size": [1.5, 20.25, 3.0]})
-    np.testing.assert_allclose(model.score_samples(rows), scores, atol=1e-3)
-    assert model.partial_fit(rows).history_[-1]["epoch"] == 4
+    model = hm.load(FILES / f"{name}-v1.safetensors")
+    np.testing.assert_allclose(model.score_samples(ROWS), scores, atol=1e-3)
+    assert model.partial_fit(ROWS).history_[-1]["epoch"] == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "outputs"),
+    [
+        ("dbn", "score_samples", [-5.25063, -5.91506, -4.29833]),
+        ("autoencoder", "reconstruction_error", [1.55928, 3.18343, 1.276]),
+        ("classifier-rbm", "predict_proba", [0.50786, 0.51611, 0.51207]),
+        ("classifier-dbn", "predict_proba", [0.52985, 0.53046, 0.53022]),
+        ("classifier-dbm", "predict_proba", [0.50614, 0.5286, 0.51815]),
+        ("regressor", "predict", [85.07798, 87.67107, 86.62647]),
+    ],
+)
+def test_a_directed_model_of_format_version_1_opens_whole_and_trains_on(name, method, outputs):
+    model, y = hm.load(FILES / f"{name}-v1.safetensors"), [15, 202.5, None]
+    np.testing.assert_allclose(getattr(model, method)(ROWS).reshape(3, -1)[:, 0], outputs, rtol=1e-4)
+    assert (model.hidden_layer_sizes, model.hidden_layer_sizes_, len(model.history_)) == ((3, 2), (3, 2), 3)
+    assert model.feature_names_in_.tolist() == model.input_model_.feature_names_in_.tolist() == list(ROWS)
+    if name.startswith("classifier"):
+        assert (model.pretraining_, model.classes_.tolist()) == (name[-3:], ["big", "small"])
+        y = ["small", "big", None]
+    assert model.set_params(warm_start=True).fit(ROWS, y).history_[-1]["epoch"] == 6
 
 
 def test_a_file_never_names_a_path_to_write_to(digits, tmp_path):
