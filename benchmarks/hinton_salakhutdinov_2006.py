@@ -38,7 +38,7 @@ def scatter(points, digits, side=640):
     places, picture = (points - low) / (high - low) * side, Image.new("RGB", (side, side), "white")
     pen = ImageDraw.Draw(picture)
     for (x, y), digit in zip(places, digits, strict=True):
-        pen.ellipse((x - 1, y - 1, x + 1, y + 1), f"hsl({36 * digit}, 80%, {35 + 25 * (digit % 2)}%)")
+        pen.ellipse((x - 1, y - 1, x + 1, y + 1), f"hsl({36 * int(digit)}, 80%, {35 + 25 * (digit % 2)}%)")
     for digit in np.unique(digits):
         middle = tuple(np.median(places[digits == digit], axis=0))
         pen.text(middle, str(digit), "black", anchor="mm", font_size=28, stroke_width=2, stroke_fill="white")

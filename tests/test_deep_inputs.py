@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
 
@@ -97,3 +98,18 @@ def test_with_few_rows_per_class_none_is_held_out():
     assert hm.DeepClassifier((32,), random_state=0).fit(rows, labels).score(rows, labels) == 1
     asked = hm.DeepClassifier(validation_fraction=0.1, **QUICK).fit(rows, labels)
     assert "validation_negative_squared_error" in asked.history_[-1]
+
+
+def test_a_belief_network_learns_classes_of_one_row():
+    model = hm.DeepClassifier(pretraining="dbn", random_state=0).fit(np.eye(20), np.arange(20))
+    assert model.score(np.eye(20), np.arange(20)) == 1
+
+
+def test_a_short_fit_from_a_boltzmann_machine_does_not_saturate():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert hm.DeepClassifier(pretraining="dbm", n_epochs=5, random_state=0).fit(X, y).score(X, y) > 0.9
+
+
+def test_layer_sizes_may_be_a_range(tmp_path):
+    hm.DeepAutoencoder(range(4, 0, -2), n_epochs=1).fit(np.eye(5)).save(tmp_path / "model.safetensors")
+    assert hm.load(tmp_path / "model.safetensors").hidden_layer_sizes == (4, 2)

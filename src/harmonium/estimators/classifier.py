@@ -15,6 +15,7 @@ from harmonium.estimators.deep import Call
 from harmonium.estimators.network_files import describe_belief, restore_belief
 from harmonium.estimators.predictor import DeepPredictor
 from harmonium.formulas.units import CATEGORICAL, Units
+from harmonium.learning.livening import decisive
 from harmonium.likelihood.belief import label_probabilities
 from harmonium.model.network import Network
 from harmonium.sampling.base_rates import column_means
@@ -97,8 +98,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
     def _held_out_count(self, call: Call) -> int:
         """With few rows per class, whole classes would be held out, and their score would stop training at once."""
         is_scarce = len(call.pool) < _FEWEST_ROWS_PER_CLASS_TO_SPLIT * len(self.classes_)
-        # Trained to the end on so few rows, a belief network's lower layers are too faint to be sampled.
-        if is_scarce and "validation_fraction" not in call.fixed and not self._is_belief_network():
+        if is_scarce and "validation_fraction" not in call.fixed:
             return 0
         return super()._held_out_count(call)
 
@@ -121,9 +121,9 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         stack = self._stack(call, deep_defaults.pretraining)
         recognition = Network.upward(stack).part(0, len(stack) - 1)
         if recognition.hidden:
-            recognition = self._learn_targets(call, self._with_head(call, recognition), is_last=False).part(
-                0, len(stack) - 1
-            )
+            trained = self._learn_targets(call, self._with_head(call, recognition), is_last=False)
+            body = trained.part(0, len(stack) - 1)
+            recognition = decisive(self._backend(), body, self._filled(call.table), call.some_rows)
         shares = column_means(self._backend(), self._output_units(), call.targets, call.pool.spread(len(call.pool)))
         return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))
 

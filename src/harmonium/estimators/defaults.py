@@ -189,16 +189,18 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     # A rate from a textbook or from scikit-learn is meant for plain gradient ascent, and would wreck Adam.
     is_adam = fixed.get("optimizer", "sgd" if "learning_rate" in fixed else "adam") == "adam"
     # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
-    adam_rate = min(max(0.2 / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
+    is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
+    is_cheap = visible.units.is_binary and len(job.machine.hidden) == 1
+    is_guarded = is_free_run and is_cheap and not is_coupled and not job.cannot_overfit
+    adam_rate = min(max((0.5 if is_guarded else 0.2) / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
     adam_rate /= max(1, len(job.machine.hidden))  # Faster, neighbouring hidden layers lock each other in one state.
     if not job.streaming:
         adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
-    is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
-
-    is_cheap = visible.units.is_binary and len(job.machine.hidden) == 1
+    is_left_to_us = not {"n_epochs", "learning_rate"} & set(fixed)
+    has_l1_on_demand = bool(is_guarded) and not {"l1", "weight_decay"} & set(fixed)
     return Plan(
         method=method,
-        n_gibbs_steps=min(max(200_000 // n_updates, 2), 10 if is_cheap else 2) if is_free_run and method != "pt" else 1,
+        n_gibbs_steps=min(max(200_000 // n_updates, 2), 5 if is_cheap else 2) if is_free_run and method != "pt" else 1,
         n_chains=batch_size,
         n_epochs=n_epochs,
         batch_size=batch_size,
@@ -208,10 +210,10 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
         weight_decay=_weight_decay(method, "method" in fixed, job),
         centering=True,
         rate_decays="learning_rate" not in fixed and not job.streaming,
-        averages="n_epochs" not in fixed
-        and "learning_rate" not in fixed
-        and job.n_parameters <= LARGE_MODEL
-        and not fixed.get("l1"),
+        l1=0.1 / math.sqrt(max(1, job.n_effective_rows)) if has_l1_on_demand else 0.0,
+        l1_on_demand=has_l1_on_demand,
+        averages=is_left_to_us and job.n_parameters <= LARGE_MODEL and not fixed.get("l1"),
+        calibrates=is_left_to_us and method not in ("cd", *METHODS_WITHOUT_HIDDEN),
         stops_early="n_epochs" not in fixed,
     )
 

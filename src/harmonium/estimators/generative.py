@@ -27,7 +27,7 @@ from harmonium.sampling.samples import draw_samples
 
 _SAMPLED = "grey values were sampled to 0 or 1"
 _SWEEPS_FOR_GAPS = 200
-_FEWEST_STARTS = 30
+_FEWEST_STARTS, _MOST_STARTS = 30, 2_048
 
 
 class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UndirectedModel):
@@ -245,7 +245,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
         annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
         states, doubt = equilibrium_samples(
-            annealer, n_samples, self._starts(machine, None, N_RUNS), seed, check_effort(self.effort)
+            annealer, n_samples, self._starts(machine, None), self._has_modes, seed, check_effort(self.effort)
         )
         if doubt:
             message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
@@ -274,20 +274,30 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     def _keeps_every_coupling(machine: Machine, masked: Machine) -> bool:
         return sum(map(np.count_nonzero, machine.parameters)) == sum(map(np.count_nonzero, masked.parameters))
 
-    def _starts(self, machine: DeviceMachine, rows: Rows | None, count: int) -> np.ndarray | None:
+    @property
+    def _has_modes(self) -> bool:
+        return self._training is not None and self._training.anchors is not None
+
+    def _starts(self, machine: DeviceMachine, rows: Rows | None) -> np.ndarray | None:
         """Visible states that stand in for samples: some of the rows if there are enough, else training's chains."""
-        if rows is not None and (rows.n_rows >= _FEWEST_STARTS or not (self._training and self._training.chains)):
+        state, found = self._training or TrainingState(0), []
+        if rows is not None and (rows.n_rows >= _FEWEST_STARTS or not state.chains):
             # By content, so that the order of the rows does not matter.
-            chosen = np.argsort(rows.fingerprints)[
-                np.linspace(0, rows.n_rows - 1, min(count, rows.n_rows)).round().astype(int)
-            ]
-            states, gaps = unit_states(machine, rows, chosen, binarise=True)
-            cells = np.where(machine.layout.layers[VISIBLE].units.spread(gaps), np.nan, states)
-            return (
-                draw_samples(machine, self._base_biases(machine), len(cells), cells, 20, [0]) if gaps.any() else states
-            )
-        chains = self._training.chains[VISIBLE][: min(count, 100)] if self._training and self._training.chains else None
-        return chains if chains is not None and chains.shape[1:] == (machine.sizes[VISIBLE],) else None
+            places = np.linspace(0, rows.n_rows - 1, min(_MOST_STARTS, rows.n_rows)).round().astype(int)
+            found.append(self._complete_states(machine, rows, np.argsort(rows.fingerprints)[places]))
+        elif state.chains:
+            found.append(state.chains[VISIBLE][:100])  # Any further ones may be at higher temperatures.
+        found += [] if state.anchors is None else [state.anchors]
+        found = [states for states in found if states.shape[1:] == (machine.sizes[VISIBLE],)]
+        return np.vstack(found, dtype=np.float32) if found else None
+
+    def _complete_states(self, machine: DeviceMachine, rows: Rows, subset: np.ndarray) -> np.ndarray:
+        """With grey values and gaps drawn."""
+        states, gaps = unit_states(machine, rows, subset, binarise=True)
+        if not gaps.any():
+            return states
+        cells = np.where(machine.layout.layers[VISIBLE].units.spread(gaps), np.nan, states)
+        return draw_samples(machine, self._base_biases(machine), len(cells), cells, 20, [0])
 
     def _log_scale(self, machine: DeviceMachine, table: Encoded | None = None) -> np.ndarray:
         """What standardising the real cells, or those known in each row of `table`, adds to a log-density."""
@@ -329,7 +339,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             check_effort(self.effort),
             anneals(machine.layout, method),
         )
-        starts = self._starts(machine, rows, n_runs) if is_annealed and method != "ais" else None
+        starts = self._starts(machine, rows) if is_annealed and method != "ais" else None
 
         settings = np.array(repr((method == "ais", n_temperatures, n_runs, seed, effort)))
         annealing = [*annealer.bases, settings, *([] if starts is None else [starts])] if is_annealed else []
@@ -342,7 +352,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         key = digest_of(machine.layout.parameters + edges + annealing)
         estimate = self._log_z.get(key)
         if estimate is None:
-            estimate = log_partition(annealer, starts, method, n_temperatures, n_runs, seed, effort)
+            estimate = log_partition(annealer, starts, self._has_modes, method, n_temperatures, n_runs, seed, effort)
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
@@ -15,6 +16,7 @@ from harmonium.estimators.checks import check_effort, check_number, check_row_we
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.progress import is_wanted
 from harmonium.estimators.resumable import ResumableModel
+from harmonium.learning.calibration import calibrated
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
 from harmonium.learning.plan import Plan
@@ -24,11 +26,13 @@ from harmonium.learning.step import Step
 from harmonium.learning.trainer import Trainer
 from harmonium.learning.trajectory_step import TrajectoryStep
 from harmonium.likelihood import ratings
-from harmonium.model.machine import Machine
+from harmonium.likelihood.modes import can_find_modes
+from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.model.variables import to_zero_sum_gauge
+from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.base_rates import column_means
 
-_ROWS_FOR_BASE_RATES = 5_000
+_ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
 
 class TrainableModel(GenerativeModel, ResumableModel):
@@ -129,7 +133,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)
         kind = TrajectoryStep if plan.method == "ptt" else kind
         make_step = partial(kind, self._backend(), machine, rows, extra)
-        self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint)
+        self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint, rows)
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
         return defaults.choose_plan(self.recipe, fixed, job)
@@ -173,17 +177,36 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def _parameters(self) -> list[np.ndarray]:
         return self._machine().parameters
 
-    def _train(self, trainer: Trainer, checkpoint: Checkpoint | None) -> None:
-        earlier = self.history_
+    def _train(self, trainer: Trainer, checkpoint: Checkpoint | None, rows: Rows) -> None:
+        earlier, is_done = self.history_, False
 
         def adopt() -> None:
-            machine, self._training = trainer.snapshot()
-            self._set_machine(self._finished(machine) if trainer.run.is_finished else machine)
-            self.history_ = earlier + trainer.run.records
-            if trainer.run.is_finished:
+            nonlocal is_done
+            if is_done:
+                return
+            (machine, state), anchors, is_done = trainer.snapshot(), None, trainer.run.is_finished
+            if is_done and trainer.plan.calibrates:
+                machine, anchors = self._with_right_shares(machine, rows, trainer.epochs.pool, state.seed)
+            self._set_machine(self._finished(machine) if is_done else machine)
+            self.history_, self._training = earlier + trainer.run.records, replace(state, anchors=anchors)
+            if is_done:
                 self.__dict__.pop("_unfinished_start", None)
 
         self._drive(trainer, checkpoint, adopt, self._document)
+
+    def _with_right_shares(
+        self, machine: Machine, rows: Rows, pool: Pool, seed: int
+    ) -> tuple[Machine, np.ndarray | None]:
+        """Also a visible state in each mode, if there are several."""
+        # Between two layers of real units, Z may be infinite.
+        if not any(layer.units.is_discrete for layer in machine.layers):
+            return machine, None
+        device = DeviceMachine(self._backend(), machine)
+        annealer = Annealer(device, self._base_biases(device))
+        if not can_find_modes(annealer, check_effort(self.effort)):
+            return machine, None
+        n_rows = _ROWS_FOR_SHARES if pool.weights is not None else min(len(pool), _ROWS_FOR_SHARES)
+        return calibrated(annealer, self._complete_states(device, rows, pool.spread(n_rows)), seed)
 
     def _document(self) -> dict[str, Any]:
         training = {"history": self.history_, "training": self._training and vars(self._training)}

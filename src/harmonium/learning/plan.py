@@ -22,12 +22,14 @@ class Plan:
     weight_decay: float
     centering: bool
     l1: float = 0.0
+    l1_on_demand: bool = False  # Whether that penalty waits until validation shows overfitting.
     inference: str = "gibbs"  # Or "mean_field": how coupled hidden units follow the data.
     n_temperatures: int = 1  # Under "pt", each has `n_chains` chains.
     gains: tuple[float, ...] = ()  # By layer: factors on its field, as in the pretraining of a deep machine.
     rate_decays: bool = False  # Linearly, to zero at the end of the run.
     averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.
+    calibrates: bool = False  # Whether the modes' shares are corrected at the end.
     warm_up_epochs: int = 0  # During a model's first epochs, momentum is at most 0.5.
     samples_data: bool = True  # Otherwise grey values enter as they are.
     samples_visible: bool = True  # Otherwise reconstructions are means.

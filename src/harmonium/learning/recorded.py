@@ -50,6 +50,7 @@ class RecordedStep:
         self.sizes = np.zeros(self.window, np.int64)
         self.errors = backend.tally(self.window, n_outputs)
         self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
+        self._penalties: list[tuple[np.ndarray, float]] = []
         self._moments: dict[Tiled, dict[str, Tiled]] = {}
         self.include(parameters, state)
 
@@ -77,7 +78,13 @@ class RecordedStep:
         return {}
 
     def ascent(self, parameter: Tiled, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None) -> Ascent:
-        return self.backend.ascent(parameter, self._moments[parameter], self._rates, self._momenta, decay, l1, mask)
+        self._penalties.append((penalty := np.full(1, l1, np.float32), l1))
+        schedules = self._rates, self._momenta
+        return self.backend.ascent(parameter, self._moments[parameter], *schedules, decay, penalty, mask)
+
+    def scale_l1(self, share: float) -> None:
+        for penalty, strength in self._penalties:
+            penalty[0] = share * strength
 
     def record_averaging(self, averages: list[Tiled]) -> None:
         with self.program.every(_AVERAGING_PERIOD):

@@ -18,6 +18,7 @@ class TrainingState:
     # Under trajectory tempering, for each rung below the model: its parameters and its chains.
     rungs: list[list[np.ndarray]] = field(default_factory=list)
     rung_chains: list[list[np.ndarray]] = field(default_factory=list)
+    anchors: np.ndarray | None = None  # A visible state in each mode, if training ended with several.
     pace: float = 1.0  # The factor by which it has slowed the learning rate.
     rounds_on_rung: int = 0  # Of swaps, since it added a rung.
 
@@ -37,3 +38,5 @@ class RunState:
     best_scores: np.ndarray | None = None
     best_parameters: list[np.ndarray] = field(default_factory=list)
     n_worse: int = 0
+    first_score: float | None = None
+    l1_share: float = 0.0  # Of a penalty on demand.

@@ -20,7 +20,7 @@ from harmonium.sampling.population import Population, Tempering
 
 _OFFSET_SLIDE = 0.01
 _GIBBS_SWEEPS, _GAP_SWEEPS, _MEAN_FIELD_SWEEPS = 5, 3, 10
-_MEAN_FIELD_TOLERANCE = 0.02  # What it does to a field is far below the noise of a batch.
+_MEAN_FIELD_TOLERANCE = 0.001  # What it leaves out has the same sign in every batch, so more would bias training.
 # Repeated values would otherwise drive a variance to zero.
 _LOG_PRECISION_LIMIT = math.log(200)
 _ERROR_PERIOD = 64

@@ -19,6 +19,8 @@ StepMaker = Callable[[Epochs, Plan, TrainingState], RecordedStep]
 _LARGEST_PARAMETER = 1e4
 _VALIDATIONS = 40
 _PATIENCE = 10  # Validations in a row that are clearly worse than the best.
+_L1_RISE = 0.5  # With each validation that shows overfitting.
+_TRAINING_ROWS_SCORED, _SMALLEST_LEAD = 256, 0.05
 
 
 class Trainer:
@@ -52,6 +54,8 @@ class Trainer:
         epochs = state.n_epochs + steps // per_epoch - run.n_steps // per_epoch
         n_updates = state.n_updates - state.moments_since + 1 + np.arange(count)
         rates, momenta = self.plan.schedule(steps / self.n_steps, epochs, n_updates)
+        if self.plan.l1_on_demand:
+            self._step.scale_l1(run.l1_share)
         errors, n_measured = self._step.run(
             state.n_updates, run.n_steps, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta
         )
@@ -101,6 +105,14 @@ class Trainer:
         is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
         run.n_worse = run.n_worse + 1 if is_worse else 0
         run.is_finished |= run.n_worse >= _PATIENCE
+        if self.plan.l1_on_demand and run.l1_share < 1 and (is_worse or self._is_memorising(model, scores)):
+            run.l1_share += _L1_RISE
+
+    def _is_memorising(self, model: Any, scores: np.ndarray) -> bool:
+        """Whether the training rows lead the held-out ones clearly, and by more than those have gained."""
+        first = self.run.first_score = float(scores.mean()) if self.run.first_score is None else self.run.first_score
+        lead = self._step.scores(model, self.epochs.pool.spread(_TRAINING_ROWS_SCORED)).mean() - scores.mean()
+        return bool(lead > max(scores.mean() - first, _SMALLEST_LEAD * -first, 3 * scores.std() / np.sqrt(len(scores))))
 
     def _check_divergence(self) -> None:
         if not all(parameter.largest_magnitude() < _LARGEST_PARAMETER for parameter in self._step.parameters):

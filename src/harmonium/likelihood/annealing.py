@@ -4,17 +4,21 @@ Forward runs that miss a mode give too low a value with perfect weights. Backwar
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from harmonium.likelihood.estimate import Estimate
 from harmonium.model.machine import VISIBLE
-from harmonium.sampling.annealer import Annealer
+from harmonium.sampling.annealer import Annealer, finite_variance
 
 _BLIND = "with no data to start from, a mode that the forward runs miss goes unnoticed"
 _STANDARD_ERRORS = 3
 _FEWEST_EFFECTIVE_RUNS = 10
+_MOST_DOUBTFUL_SHARE = 0.05  # Of the mass, in modes whose own runs are unreliable.
 # Of the log-weights. The variance also shows the few runs that went another way, which the mean weight hides.
 _WANTED_VARIANCE, _LARGEST_VARIANCE = 0.25, 4.0
 
@@ -24,38 +28,81 @@ def forward_estimate(annealer: Annealer, n_steps: int, n_runs: int, seed: int) -
 
 
 def two_sided_estimate(
-    annealer: Annealer, starts: np.ndarray | None, lengths: tuple[int, int], n_runs: int, seed: int
+    annealers: list[Annealer], starts: np.ndarray | None, lengths: tuple[int, int], n_runs: int, seed: int
 ) -> Estimate:
-    """The schedule grows from the first of `lengths` until the sides agree closely, or up to the second."""
+    """The schedule grows from the first of `lengths` until the sides agree closely, or up to the second.
+
+    There is one annealer, or one for each mode.
+    """
     n_steps, most_steps = lengths
     while True:
-        forward, states = annealer.forwards(n_steps, n_runs, [seed, 0])
-        rows = (
-            states[VISIBLE][resample(forward, n_runs, 0.5)]
-            if starts is None
-            else np.resize(starts, states[VISIBLE].shape)
-        )
-        backward = annealer.backwards(n_steps, rows, [seed, 1])
-        estimate, variance = join_sides(forward, backward), max(forward.var(), backward.var())
-        if n_steps >= most_steps or (estimate.reliable and variance <= 2 * _WANTED_VARIANCE):
-            return estimate.plus(annealer.base_log_z).with_note(_BLIND * (starts is None))
+        found = [_run_both_ways(annealer, starts, n_steps, n_runs, [seed, k]) for k, annealer in enumerate(annealers)]
+        estimate, variance = _pool([sides for sides in found if sides])
+        # The errors of several modes partly cancel, and no longer schedule keeps runs from leaving theirs.
+        is_close = variance <= 2 * _WANTED_VARIANCE * math.sqrt(len(annealers))
+        if n_steps >= most_steps or (is_close and (estimate.reliable or len(annealers) > 1)):
+            return estimate.with_note(_BLIND * (starts is None))
         # The variance falls about as the schedule grows.
         n_steps = math.ceil(n_steps * max(3, variance / _WANTED_VARIANCE))
         n_steps = most_steps if n_steps > most_steps / 2 else n_steps
 
 
-def join_sides(forward: np.ndarray, backward: np.ndarray) -> Estimate:
-    """log(Z / Z₀). The value is the higher of the two, which gives the lower likelihood."""
-    sides = _summarise(forward), _summarise(backward).subtracted_from(0.0)
+class _Sides(NamedTuple):
+    forward: Estimate
+    backward: Estimate
+    variance: float
+
+
+def _run_both_ways(
+    annealer: Annealer, starts: np.ndarray | None, n_steps: int, n_runs: int, seed: list[int]
+) -> _Sides | None:
+    """None for a region in which no chain stays, and which therefore has next to no mass."""
+    forward, states = annealer.forwards(n_steps, n_runs, [*seed, 0])
+    if starts is not None and annealer.region:
+        starts = starts[annealer.region(starts)]
+    if starts is None or not len(starts):
+        if not np.isfinite(forward).any():
+            return None
+        starts = states[VISIBLE][resample(forward, n_runs, 0.5)]
+    backward = annealer.backwards(n_steps, starts[np.arange(n_runs) * len(starts) // n_runs], [*seed, 1])
+    if np.isfinite(forward).any() and len(backward) > 1:
+        return _Sides(
+            _summarise(forward).plus(annealer.base_log_z),
+            _summarise(backward).subtracted_from(annealer.base_log_z + math.log(np.isfinite(forward).mean())),
+            max(finite_variance(forward), finite_variance(backward)),
+        )
+    if np.isfinite(forward).any():
+        return _Sides(*[_summarise(forward).plus(annealer.base_log_z)] * 2, finite_variance(forward))
+    if len(backward) > 1:  # As if one forward run had arrived, which is the most that the runs allow.
+        side = replace(_summarise(backward).subtracted_from(annealer.base_log_z - math.log(n_runs)), reliable=False)
+        return _Sides(side, side, finite_variance(backward))
+    return None
+
+
+def _pool(regions: list[_Sides]) -> tuple[Estimate, float]:
+    """log Z, and the log-weights' variance. The value is the higher side, which gives the lower likelihood."""
+    if not regions:
+        return Estimate(0.0, -np.inf, np.inf, "two_sided", reliable=False, note="no run stayed in its mode"), 0.0
+    forwards, backwards, variances = zip(*regions, strict=True)
+    shares = softmax([max(region.forward.value, region.backward.value) for region in regions])
+    sides, variance = (_sum(forwards, shares), _sum(backwards, shares)), float(shares @ variances)
     (lower, higher), margins = sorted(side.value for side in sides), [side.high - side.value for side in sides]
     joined = Estimate(higher, min(side.low for side in sides), max(side.high for side in sides), "two_sided")
     if higher - lower > math.hypot(*margins):
         fault = f"the two directions differ by {higher - lower:.2f} nats"
-    elif not all(side.reliable for side in sides) or max(forward.var(), backward.var()) > _LARGEST_VARIANCE:
+    elif not all(side.reliable for side in sides) or variance > _LARGEST_VARIANCE:
         fault = "the runs' weights vary too widely"
     else:
-        return joined
-    return replace(joined, reliable=False, note=f"{fault}: raise n_temperatures")
+        return joined, variance
+    return replace(joined, reliable=False, note=f"{fault}: raise n_temperatures"), variance
+
+
+def _sum(parts: Sequence[Estimate], shares: np.ndarray) -> Estimate:
+    """Of independent estimates of masses, which matter according to `shares`."""
+    values = np.array([part.value for part in parts])
+    value, margin = float(logsumexp(values)), math.hypot(*softmax(values) * ([part.high for part in parts] - values))
+    is_reliable = shares @ [not part.reliable for part in parts] <= _MOST_DOUBTFUL_SHARE
+    return Estimate(value, value - margin, value + margin, "ais", reliable=bool(is_reliable))
 
 
 def effective_count(log_weights: np.ndarray) -> float:

@@ -5,12 +5,13 @@ import numpy as np
 from harmonium.likelihood.annealing import forward_estimate, two_sided_estimate
 from harmonium.likelihood.enumeration import exact_log_partition, n_terms
 from harmonium.likelihood.estimate import Estimate
+from harmonium.likelihood.modes import routes
 from harmonium.model.finiteness import check_finite
 from harmonium.model.machine import Machine
 from harmonium.sampling.annealer import Annealer
 
 METHODS = "auto", "exact", "ais", "two_sided"
-N_RUNS = 128
+N_RUNS, _FEWEST_RUNS_PER_MODE = 128, 64
 _MOST_TERMS_UNASKED = 2**27  # About a second: 17 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
 _TEMPERATURES = 30_000
@@ -24,13 +25,14 @@ def anneals(machine: Machine, method: str) -> bool:
 def log_partition(
     annealer: Annealer,
     starts: np.ndarray | None,
+    has_modes: bool,
     method: str,
     n_temperatures: int | None,
     n_runs: int,
     seed: int,
     effort: float,
 ) -> Estimate:
-    """`starts` are visible states from which to anneal backwards."""
+    """`starts` are visible states from which to anneal backwards. If the machine `has_modes`, those come first."""
     machine = annealer.machine.layout
     check_finite(machine)
     if method == "ais":
@@ -42,7 +44,15 @@ def log_partition(
             if n_temperatures
             else (first, max(first, round(effort * min(_TEMPERATURES, _MOST_WORK / annealer.work_per_step))))
         )
-        return two_sided_estimate(annealer, starts, lengths, n_runs, seed)
+        found = []
+        for annealers in routes(annealer, starts, has_modes, effort, [seed, 1]):
+            # Together, the modes get at most twice the work of the whole.
+            each = max(min(n_runs, _FEWEST_RUNS_PER_MODE), min(n_runs, 4 * n_runs // len(annealers)))
+            most = max(lengths[0], min(lengths[1], 2 * lengths[1] * n_runs // (each * len(annealers))))
+            found.append(two_sided_estimate(annealers, starts, (lengths[0], most), each, seed))
+            if found[-1].reliable:
+                return found[-1]
+        return min(found, key=lambda estimate: estimate.high - estimate.low)
     if n_terms(machine) > _MOST_TERMS:
         raise ValueError(
             f"The model is too large for method='exact', which sums at most {_MOST_TERMS:,} terms of discrete states. "

@@ -1,5 +1,6 @@
 """The one annealer: chains move between independent units and a machine, and carry weights (Neal 2001)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -18,6 +19,12 @@ def temperatures(count: int) -> np.ndarray:
     return 1 - np.linspace(1, 0, count + 1) ** 1.5
 
 
+def finite_variance(log_weights: np.ndarray) -> float:
+    """Runs that ended outside their region have no weight, and do not count."""
+    finite = log_weights[np.isfinite(log_weights)]
+    return float(finite.var()) if len(finite) else 0.0
+
+
 @dataclass
 class Annealer:
     """The route scales the energy, or else follows `trajectory`, the machine's earlier versions from the first on."""
@@ -26,10 +33,14 @@ class Annealer:
     bases: list[np.ndarray]  # The biases of the independent units.
     trajectory: list[Machine] = field(default_factory=list)
     given: np.ndarray | None = None  # One row of visible states, with NaN in its free cells.
+    region: Callable[[np.ndarray], np.ndarray] | None = None  # Whether visible states count. Z is then of those alone.
 
     def __post_init__(self) -> None:
         self.bases = [bias.astype(np.float32).astype(np.float64) for bias in self.bases]
         self.base_log_z = base_log_partition(self.machine.layout, self.bases)
+        if self.given is not None:  # Up to a term that the bases do not affect.
+            units, base = self.machine.layout.layers[VISIBLE].units, self.bases[VISIBLE]
+            self.base_log_z += np.nansum(units.sum(self.given * base) - units.log_normaliser(base))
 
     @property
     def work_per_step(self) -> int:
@@ -44,17 +55,24 @@ class Annealer:
         chains = self._chains(n_runs, [*seed, 0])
         chains.starter([*seed, 1], [self.machine.backend.parameter(base) for base in self.bases]).run(0, 1)
         log_weights = self._travel(chains, n_steps, seed, +1)
-        return log_weights, [draws.numpy() for draws in chains.draws]
+        return np.where(self._is_inside(chains), log_weights, -np.inf), [draws.numpy() for draws in chains.draws]
 
     def backwards(self, n_steps: int, visible_states: np.ndarray, seed: list[int]) -> np.ndarray:
-        """The log-weights, whose exponentials average to Z₀ / Z if the chains start as samples of the machine."""
+        """The log-weights, whose exponentials average to Z₀ / Z if the chains start as samples of the machine.
+
+        With a region, only chains in it are returned, and the average gains the share of forward runs that end there.
+        """
+        settled = self.settle_from(visible_states, max(20, n_steps // 10), seed)
+        is_inside = self._is_inside(settled)
+        return np.asarray(self._travel(settled, n_steps, seed, -1)[is_inside])
+
+    def settle_from(self, visible_states: np.ndarray, n_sweeps: int, seed: list[int]) -> Population:
         chains = self._chains(len(visible_states), [*seed, 0], fixed_parameters=False)
         chains.draws[VISIBLE].assign(visible_states)
         chains.sweep(self.machine.layout.hidden)
         if self.machine.layout.hidden:
             chains.program.run(0, _CLAMPED_SWEEPS)
-        settled = self.settle([draws.numpy() for draws in chains.draws], max(20, n_steps // 10), [*seed, 1])
-        return self._travel(settled, n_steps, seed, -1)
+        return self.settle([draws.numpy() for draws in chains.draws], n_sweeps, [*seed, 1])
 
     def settle(self, states: list[np.ndarray], n_sweeps: int, seed: list[int]) -> Population:
         """Chains that have run on the machine itself, from these states of every layer."""
@@ -64,6 +82,10 @@ class Annealer:
         chains.sweep([*self.machine.layout.hidden, VISIBLE])
         chains.program.run(0, n_sweeps)
         return chains
+
+    def _is_inside(self, chains: Population) -> np.ndarray:
+        visible = chains.draws[VISIBLE]
+        return self.region(visible.numpy()) if self.region else np.ones(visible.n_rows, bool)
 
     def _chains(self, n_rows: int, seed: list[int], *, fixed_parameters: bool = True) -> Population:
         chains = Population(self.machine.backend.program(seed), self.machine, n_rows, fixed_parameters=fixed_parameters)

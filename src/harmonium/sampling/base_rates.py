@@ -20,12 +20,16 @@ def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray)
     return np.where(units.is_real, means, means.clip(0, 1))
 
 
+def smoothed_bias(layer: Layer, means: np.ndarray) -> np.ndarray:
+    return layer.units.field_for_mean(means + 2 * _SMOOTHING * (layer.uniform_mean - means))
+
+
 def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndarray]:
     """For each layer. Hidden units start uniform; visible ones at the base rates, else at their own biases."""
     visible, biases = machine.layers[VISIBLE], [np.zeros(layer.size) for layer in machine.layers]
     uniform = visible.uniform_mean
     if base_rates is not None:
-        biases[VISIBLE] = visible.units.field_for_mean(base_rates + 2 * _SMOOTHING * (uniform - base_rates))
+        biases[VISIBLE] = smoothed_bias(visible, base_rates)
         return biases
     # The change from spins to 0/1 moves part of every coupling into the biases. This takes it out again.
     biases[VISIBLE] = visible.bias + (0 if visible.couplings is None else visible.couplings @ uniform)

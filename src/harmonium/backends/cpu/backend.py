@@ -99,7 +99,7 @@ class CpuBackend:
         rates: np.ndarray,
         momenta: np.ndarray,
         decay: float = 0.0,
-        l1: float = 0.0,
+        l1: np.ndarray | float = 0.0,
         mask: np.ndarray | None = None,
     ) -> Ascent:
         """A parameter with its schedules and penalties, under Adam if `moments` has a "square"."""
@@ -112,6 +112,6 @@ class CpuBackend:
             rates,
             momenta,
             decay,
-            l1,
+            np.atleast_1d(np.asarray(l1, np.float32)),
             NO_STATES.bits if mask is None else packed_bits(mask),
         )

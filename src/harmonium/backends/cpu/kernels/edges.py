@@ -45,4 +45,4 @@ def update_edges(
             terms -= _mean_product(model, model, i, j, n_model)
         gradients[edge & 63] = total(terms)
     rate, momentum = strengths.rates[step % len(strengths.rates)], strengths.momenta[step % len(strengths.momenta)]
-    ascend(strengths, block, 0, load(gradients), rate, momentum)
+    ascend(strengths, block, 0, load(gradients), rate, momentum, strengths.l1[step % len(strengths.l1)])

@@ -38,7 +38,7 @@ class Ascent(NamedTuple):
     rates: Floats1
     momenta: Floats1
     decay: float
-    l1: float
+    l1: Floats1  # A schedule.
     mask: Words2  # The entries that may change; all, if it is empty.
 
 
@@ -52,7 +52,7 @@ class Side(NamedTuple):
 
 
 @inline
-def ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, momentum: float) -> Any:
+def ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, momentum: float, l1: float = 0.0) -> Any:
     """Move one vector of parameters, with their penalties, and return the change."""
     value = load(ascent.values, block, row)
     gradient -= value * ascent.decay
@@ -68,8 +68,8 @@ def ascend(ascent: Ascent, block: int, row: int, gradient: Any, rate: float, mom
         size = splat(rate / (1 - momentum))
     if len(ascent.means):
         store(mean, ascent.means, block, row)
-    if ascent.l1:
-        change = _shrink(value + change, size * ascent.l1) - value
+    if l1:
+        change = _shrink(value + change, size * l1) - value
     store(value + change, ascent.values, block, row)
     return change
 
@@ -145,7 +145,7 @@ def update_weights(
     data_share = (2 if conditional else 1) / n_data
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
-    centred = len(above.offset) > 0
+    l1, centred = weights.l1[step % len(weights.l1)], len(above.offset) > 0
     drift = splat(0.0)
     for k in range(last - first):
         # Another core may hold these lines. Asking for a few at a time hides the wait behind the sums.
@@ -157,7 +157,7 @@ def update_weights(
         if centred:
             gradient -= load(above.gap, block) * below.offset[band, 0, k]
             gradient -= load(above.offset, block) * below.gap[band, 0, k]
-        change = ascend(weights, block, first + k, gradient, rate, momentum)
+        change = ascend(weights, block, first + k, gradient, rate, momentum, l1)
         if centred:
             drift += change * below.offset[band, 0, k]
             below.drift[band, block, k] = total(change * load(above.offset, block))

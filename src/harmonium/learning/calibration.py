@@ -1,0 +1,63 @@
+"""Give the modes the shares that they have in the data.
+
+Chains that cannot move between modes leave those shares out of the gradient. Annealing measures each mode's mass, and
+the biases make the Newton step on the likelihood that corrects the masses with the least change within the modes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from harmonium.likelihood.modes import Modes, find_modes, log_masses
+from harmonium.likelihood.posterior import Inference
+from harmonium.model.machine import DeviceMachine, Machine
+from harmonium.sampling.annealer import Annealer
+
+_MOST_PASSES, _LARGE_GAIN = 3, 0.5  # A large correction can bring up modes that were too light to be found.
+_ROUNDS = 3
+_STEPS, _RUNS_IN_ALL, _FEWEST_RUNS = 300, 1_024, 64
+_SMALLEST_VARIANCE = 0.003  # Even a saturated unit's bias cannot move without limit.
+_RIDGE = 0.01  # Keeps a rare mode from distorting the others.
+_SEARCH, _WEIGHING = 30, 31  # Separate streams of the seed.
+
+
+def calibrated(annealer: Annealer, states: np.ndarray, seed: int) -> tuple[Machine, np.ndarray | None]:
+    """The machine, and a visible state in each mode if there are several. `states` are those of training rows."""
+    anchors = None
+    for number in range(_MOST_PASSES):
+        if not (modes := find_modes(annealer, states, [seed, _SEARCH, number])):
+            break
+        machine, gain = _tilted(annealer.machine, modes, states, [seed, _WEIGHING, number])
+        annealer, anchors = replace(annealer, machine=DeviceMachine(annealer.machine.backend, machine)), modes.anchors
+        if gain < _LARGE_GAIN:
+            break
+    return annealer.machine.layout, anchors
+
+
+def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[int]) -> tuple[Machine, float]:
+    """The round that gives the visible `states` the highest likelihood, and what they gain."""
+    counts, means = np.bincount(modes.of(states), minlength=len(modes)), np.hstack(modes.means)
+    shares, rows = counts.clip(0.5) / counts.clip(0.5).sum(), start.backend.rows(states)
+    directions = (means - shares @ means) / (np.concatenate(modes.variances) + _SMALLEST_VARIANCE)
+    response = (means - shares @ means) @ directions.T + np.diag(_RIDGE / shares)
+    machine, rounds = start.layout, []
+    for number in range(_ROUNDS):
+        device, n_runs = DeviceMachine(start.backend, machine), max(_FEWEST_RUNS, _RUNS_IN_ALL // len(modes))
+        masses = log_masses(modes.annealers(device), _STEPS, n_runs, [*seed, number])[0]
+        if not (is_found := np.isfinite(masses)).any():
+            break
+        log_weights = Inference(device, np.zeros(0), (), weighs=True).of_rows(rows).log_weights
+        rounds.append((log_weights.mean() - logsumexp(masses), machine))
+
+        errors = np.where(is_found, np.log(shares) - masses, 0)
+        errors = is_found * (errors - np.average(errors, weights=shares * is_found))
+        errors = np.where(counts, errors, np.minimum(errors, 0))  # A mode without rows may stay as light as it is.
+        tilt = np.linalg.solve(response, errors) @ directions
+        parts = np.split(tilt, np.cumsum(device.sizes[:-1]))
+        biases = [np.float32(layer.bias + part) for layer, part in zip(machine.layers, parts, strict=True)]
+        machine = machine.with_parameters([*biases, *machine.parameters[len(biases) :]])
+    if not rounds:
+        return start.layout, 0.0
+    score, best = max(rounds, key=lambda found: found[0])
+    return best, score - rounds[0][0]
