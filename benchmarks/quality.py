@@ -10,9 +10,6 @@ from mnist import grey_images, sampled
 from speed import microseconds_per_step
 
 import harmonium as hm
-from harmonium.data.readers import read_table
-
-DENSITY_SETS = "nltcs", "plants", "baudio", "jester", "mushrooms", "dna", "nips"
 
 
 def timed_fit(model, rows):
@@ -23,8 +20,9 @@ def timed_fit(model, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with mnist/, weights/ and density/")
+    parser.add_argument("data", type=Path, help="a folder with mnist/ and weights/")
     parser.add_argument("--peers", default=Path(__file__).with_name("peers.py"), help="another file of peers")
+    parser.add_argument("--effort", type=float, default=1.0, help="of the default model")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     data, seed = arguments.data, arguments.seed
@@ -39,17 +37,12 @@ def main():
 
     jax_pcd1 = runpy.run_path(str(arguments.peers))["jax_pcd1"](sampled(train[:30_000]), 500)
     print(f"100,000 steps of jax_pcd1: {microseconds_per_step({'jax': jax_pcd1}, 300)['jax'] / 10:.0f} s")
-    model = hm.RBM(500, random_state=seed)
+    model = hm.RBM(500, random_state=seed, effort=arguments.effort)
     tracemalloc.start()
     seconds = timed_fit(model, train)
     print(f"RBM(500).fit: {seconds:.0f} s, at most {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB allocated")
     tracemalloc.stop()
     print("RBM(500) on the test images:", model.log_likelihood(test, random_state=seed))
-
-    for name in DENSITY_SETS:
-        train, test = (read_table(data / "density" / f"{name}.{split}.data.gz") for split in ("train", "test"))
-        model = hm.RBM(random_state=seed)
-        print(f"{name}: {timed_fit(model, train):.1f} s, {model.log_likelihood(test, random_state=seed)}")
 
 
 if __name__ == "__main__":
