@@ -19,7 +19,9 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import Trainer
 from harmonium.learning.up_down import UpDown
+from harmonium.model.belief_network import BeliefNetwork
 from harmonium.model.network import Network
+from harmonium.model.stacks import mirrored
 
 ONE_STEP = Plan("cd", 1, 1, 1, 10**6, "sgd", learning_rate=1.0, momentum=0.0, weight_decay=0.0, centering=False)
 MIXED = Units([BINARY, CATEGORICAL, GAUSSIAN], [1, 3, 1])
@@ -219,3 +221,15 @@ def test_up_down_follows_the_gradients_of_waking_and_dreaming(backend, method, h
             before = objective(nudged)
             nudged[k][place] += 1e-6
             assert found[place] == pytest.approx((objective(nudged) - before) / 1e-6, abs=0.012)
+
+
+def test_a_mirrored_top_starts_a_belief_network_at_the_likelihood_of_its_lowest_rbm(digits):
+    rows = digits[:, 24:32]
+    model = hm.DeepBeliefNetwork((5, 12), random_state=0).fit(rows)
+    lowest, fresh = model.input_model_, hm.RBM.from_parameters(np.zeros((5, 12)), np.zeros(5), np.zeros(12))
+    stack = [lowest._machine(), mirrored(lowest._machine(), fresh._machine())]
+    assert model.score(rows) > lowest.score(rows) - 0.02
+    model._model = BeliefNetwork(
+        stack[1], Network.upward(stack).part(0, 1), Network.downward(stack).part(1, 2), np.full(5, 0.5)
+    )
+    np.testing.assert_allclose(model.score_samples(rows), lowest.score_samples(rows), atol=1e-3)

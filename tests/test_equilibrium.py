@@ -17,13 +17,30 @@ def no_enumeration(monkeypatch):
     monkeypatch.setattr(equilibrium, "_MOST_TERMS", 0)
 
 
-@pytest.mark.parametrize("base_rates", [None, np.full(100, 0.5)])
-def test_the_trap_is_scored_right_or_marked(base_rates):
+@pytest.fixture
+def no_modes(monkeypatch):
+    """As in a model too large for the search."""
+    monkeypatch.setattr("harmonium.likelihood.modes._MOST_WORK", 0)
+
+
+def score_the_trap(base_rates):
     model, rows = hm.RBM.from_parameters(*TRAP, effort="low"), np.random.default_rng(0).random((200, 100)) < expit(4)
     model.base_rates_ = base_rates
-    exact, estimate = model.log_likelihood(rows).value, model.log_likelihood(rows, "two_sided")
-    assert abs(estimate.value - exact) < 0.1 if estimate.reliable else estimate.low < exact < estimate.high
-    assert estimate.reliable == (base_rates is None)
+    return model.log_likelihood(rows).value, model.log_likelihood(rows, "two_sided")
+
+
+@pytest.mark.parametrize("base_rates", [None, np.full(100, 0.5)])
+def test_the_trap_is_scored_right(base_rates):
+    exact, estimate = score_the_trap(base_rates)
+    assert estimate.reliable
+    assert estimate.value == pytest.approx(exact, abs=0.1)
+
+
+@pytest.mark.usefixtures("no_modes")
+def test_without_a_search_for_modes_the_trap_is_marked():
+    exact, estimate = score_the_trap(np.full(100, 0.5))
+    assert not estimate.reliable
+    assert estimate.low < exact < estimate.high
 
 
 def test_reliable_intervals_hold_the_truth():
@@ -66,7 +83,7 @@ def test_weights_restore_the_shares_of_modes_that_freeze():
     assert np.mean(model.sample(4_000, n_steps=200).mean(axis=1) > 0.5) < 0.65
 
 
-@pytest.mark.usefixtures("no_enumeration")
+@pytest.mark.usefixtures("no_enumeration", "no_modes")
 def test_sampling_says_when_it_misses_a_mode_that_training_reached():
     model = hm.RBM.from_parameters(*TRAP, learning_rate=0.0, effort="low").partial_fit(np.ones((100, 100)))
     model.base_rates_ = np.full(100, 0.5)

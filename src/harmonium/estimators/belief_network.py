@@ -13,6 +13,7 @@ from harmonium.estimators.deep import Call
 from harmonium.estimators.generative import value_or_warning
 from harmonium.estimators.network_files import describe_belief, restore_belief
 from harmonium.estimators.rbm import RBM
+from harmonium.estimators.stacking import MirroringRBM
 from harmonium.likelihood.belief import variational_bound
 from harmonium.likelihood.estimate import Estimate
 from harmonium.model.belief_network import BeliefNetwork
@@ -146,6 +147,7 @@ class DeepBeliefNetwork(CodingModel):
         else:
             visible_bias, hidden_bias, weights = belief.top.parameters
             rbm = self._borrowed(RBM.from_parameters(weights, visible_bias, hidden_bias))
+            rbm._training = self._training  # Backward annealing starts from its chains.
         rbm.base_rates_, rbm._log_z = belief.top_rates, self._lowest_rbm()._log_z
         return rbm
 
@@ -157,7 +159,7 @@ class DeepBeliefNetwork(CodingModel):
         return belief.encoder, belief.decoder
 
     def _pretrain(self, call: Call) -> BeliefNetwork:
-        return self._belief(call, self._stack(call, deep_defaults.generative_pretraining))
+        return self._belief(call, self._stack(call, deep_defaults.generative_pretraining, upper=MirroringRBM))
 
     def _fine_tune(self, call: Call) -> None:
         self._run_up_down(call, self._model, is_last=True)

@@ -207,15 +207,19 @@ class DeepModel(ResumableModel):
         return {**passed_on, "sequence_identity": None, "random_state": seed}
 
     def _stack(
-        self, call: Call, choose: Callable[[dict[str, Any], int], dict[str, Any]], code: str = "binary"
+        self,
+        call: Call,
+        choose: Callable[[dict[str, Any], int], dict[str, Any]],
+        code: str = "binary",
+        upper: type[RBM] = RBM,
     ) -> list[Machine]:
         """Pretrain an RBM for each hidden layer, on all rows, with the settings that `choose` gives.
 
-        `code` is the kind of the top units.
+        `code` is the kind of the top units, and `upper` the class of all RBMs but the lowest.
         """
         settings = choose(call.fixed, call.n_rows)
         rbms = [
-            RBM(size, **settings, **self._machine_settings(call, depth))
+            (upper if depth else RBM)(size, **settings, **self._machine_settings(call, depth))
             for depth, size in enumerate(self.hidden_layer_sizes_)
         ]
         rbms[-1].hidden = code

@@ -55,6 +55,12 @@ def generative_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]
     return pretraining(fixed, n_rows) if is_counted else _given(fixed, _OF_CHAINS)
 
 
+def refining(plan: Plan, fixed: dict[str, Any]) -> Plan:
+    """For a model that starts well. At the usual rate, noise would undo more than a short run restores."""
+    n_epochs = fixed.get("n_epochs", -(-plan.n_epochs // 8))
+    return replace(plan, n_epochs=n_epochs, learning_rate=fixed.get("learning_rate", plan.learning_rate / 6))
+
+
 def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
@@ -84,8 +90,12 @@ def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming:
     n_epochs = pretraining({}, n_rows)["n_epochs"]
     own = {"n_epochs": n_epochs, "optimizer": "adam", **_given(fixed, _OF_CHAINS + _OF_OPTIMIZER)}
     plan, _ = defaults.choose_plan(None, own, defaults.Job(top, n_rows, n_rows, False, streaming))
+    has_labels = len(top.hidden) > 1
+    # Labels have everything to learn, and so has a network whose RBMs were cut short.
+    if not (has_labels or streaming or {"n_epochs", "pretraining_epochs"} & set(fixed)):
+        plan = refining(plan, own)
     # Labels are predicted from grey values as they are; only a likelihood needs binary rows.
-    return replace(plan, rate_decays=not streaming, samples_data=len(top.hidden) == 1)
+    return replace(plan, rate_decays=not streaming, samples_data=not has_labels)
 
 
 def _epochs_for(n_rows: int, batch_size: int, wanted: int, fewest_updates: int, most_updates: int) -> int:

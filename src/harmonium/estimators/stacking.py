@@ -3,14 +3,41 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Stages, stage_of
 from harmonium.estimators.rbm import RBM
+from harmonium.learning.plan import Plan
+from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.stacks import mirrored
+
+
+class MirroringRBM(RBM):
+    """Starts as the RBM below turned over, where that fits, so that it can only add to what that one has learned."""
+
+    below: Machine
+
+    @property
+    def _mirrors(self) -> bool:
+        visible = self.below.layers[VISIBLE]
+        return visible.units.is_binary and visible.size <= self._structure()[0]
+
+    def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
+        fresh = super()._first_machine(smoothed_rates, generator)
+        return mirrored(self.below, fresh) if self._mirrors else fresh
+
+    def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
+        plan, n_held_out = super()._plan(fixed, job)
+        return deep_defaults.refining(plan, fixed) if self._mirrors else plan, n_held_out
 
 
 def train_stack(rbms: Sequence[RBM], X: Any, sample_weight: Any, stages: Stages | None) -> None:
     """Fit the RBMs in place, lowest first. Each is a stage of the checkpoint, if there is one."""
     for depth, rbm in enumerate(rbms):
         if depth:
+            if isinstance(rbm, MirroringRBM):
+                rbm.below = rbms[depth - 1]._machine()
             X, rbm.visible = rbms[depth - 1].transform(X), "binary"
         rbm.checkpoint = stage_of(stages, f"rbm {depth + 1}")
         rbm.fit(X, sample_weight=sample_weight)

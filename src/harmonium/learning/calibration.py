@@ -5,9 +5,10 @@ the biases make the Newton step on the likelihood that corrects the masses with 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from harmonium.likelihood.modes import Modes, find_modes, log_masses
 from harmonium.likelihood.posterior import Inference
@@ -19,7 +20,14 @@ _ROUNDS = 3
 _STEPS, _RUNS_IN_ALL, _FEWEST_RUNS = 300, 1_024, 64
 _SMALLEST_VARIANCE = 0.003  # Even a saturated unit's bias cannot move without limit.
 _RIDGE = 0.01  # Keeps a rare mode from distorting the others.
+_PRICE_OF_SHARES = 0.2  # The most likelihood that is given up for them.
 _SEARCH, _WEIGHING = 30, 31  # Separate streams of the seed.
+
+
+class _Round(NamedTuple):
+    machine: Machine
+    score: float
+    mismatch: float
 
 
 def calibrated(annealer: Annealer, states: np.ndarray, seed: int) -> tuple[Machine, np.ndarray | None]:
@@ -36,7 +44,7 @@ def calibrated(annealer: Annealer, states: np.ndarray, seed: int) -> tuple[Machi
 
 
 def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[int]) -> tuple[Machine, float]:
-    """The round that gives the visible `states` the highest likelihood, and what they gain."""
+    """The round whose shares are closest to those of the visible `states`, and the likelihood that they gain."""
     counts, means = np.bincount(modes.of(states), minlength=len(modes)), np.hstack(modes.means)
     shares, rows = counts.clip(0.5) / counts.clip(0.5).sum(), start.backend.rows(states)
     directions = (means - shares @ means) / (np.concatenate(modes.variances) + _SMALLEST_VARIANCE)
@@ -48,7 +56,8 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
         if not (is_found := np.isfinite(masses)).any():
             break
         log_weights = Inference(device, np.zeros(0), (), weighs=True).of_rows(rows).log_weights
-        rounds.append((log_weights.mean() - logsumexp(masses), machine))
+        mismatch = np.abs(softmax(masses) - shares).sum()
+        rounds.append(_Round(machine, log_weights.mean() - logsumexp(masses), mismatch))
 
         errors = np.where(is_found, np.log(shares) - masses, 0)
         errors = is_found * (errors - np.average(errors, weights=shares * is_found))
@@ -59,5 +68,6 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
         machine = machine.with_parameters([*biases, *machine.parameters[len(biases) :]])
     if not rounds:
         return start.layout, 0.0
-    score, best = max(rounds, key=lambda found: found[0])
-    return best, score - rounds[0][0]
+    floor = max(found.score for found in rounds) - _PRICE_OF_SHARES
+    best = min((found for found in rounds if found.score >= floor), key=lambda found: found.mismatch)
+    return best.machine, best.score - rounds[0].score

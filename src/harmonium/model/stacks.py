@@ -1,4 +1,4 @@
-"""Join a stack of RBMs, lowest first, into one deep machine."""
+"""Stacks of RBMs, lowest first: start one from the one below, and join them into one deep machine."""
 
 from dataclasses import replace
 
@@ -8,6 +8,19 @@ from harmonium.formulas.units import Binary
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, Machine
 
 _UPPER_STRENGTH = 1 / 3
+
+
+def mirrored(below: Machine, fresh: Machine) -> Machine:
+    """`below` upside down, with the spare hidden units of `fresh`. It leaves a belief network's likelihood as it is."""
+    (visible_bias, hidden_bias, weights), (_, own_bias, own_weights) = below.parameters, fresh.parameters
+    spare_bias, spare_weights = own_bias[len(visible_bias) :], own_weights[:, len(visible_bias) :]
+    return fresh.with_parameters(
+        [
+            hidden_bias - spare_weights @ Binary.mean(np, spare_bias),
+            np.concatenate([visible_bias, spare_bias]),
+            np.hstack([weights.T, spare_weights]),
+        ]
+    )
 
 
 def joined_halves(stack: list[Machine]) -> Machine:

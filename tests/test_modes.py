@@ -1,0 +1,79 @@
+"""Modes that chains cannot leave: their masses, their samples, and their shares after training."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, logsumexp, softmax
+
+import harmonium as hm
+from harmonium.likelihood import equilibrium
+from harmonium.likelihood.modes import find_modes, log_masses
+
+SHARES = np.array([0.6, 0.3, 0.1])
+PROTOTYPES = np.random.default_rng(0).random((3, 120)) < 0.5
+ROWS = np.repeat(PROTOTYPES, [360, 180, 60], axis=0) ^ (np.random.default_rng(1).random((600, 120)) < 0.05)
+
+
+def shares_of(rows):
+    return np.bincount(((2.0 * rows - 1) @ (2.0 * PROTOTYPES - 1).T).argmax(axis=1), minlength=3) / len(rows)
+
+
+def exact_shares(model, given=()):
+    """From every hidden state, in float64. `given` holds the first cells."""
+    hidden = (np.arange(2 ** len(model.hidden_bias_))[:, None] >> np.arange(len(model.hidden_bias_))) & 1
+    fields = model.visible_bias_ + hidden @ model.weights_.T.astype(np.float64)
+    known, free = fields[:, : len(given)], fields[:, len(given) :]
+    chances = softmax(hidden @ model.hidden_bias_ + known @ np.array(given) + np.logaddexp(0, free).sum(axis=1))
+    return np.bincount(((2 * expit(fields) - 1) @ (2.0 * PROTOTYPES - 1).T).argmax(axis=1), chances)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return hm.RBM(10, random_state=0).fit(ROWS)
+
+
+def test_training_ends_with_the_shares_of_the_rows(model, monkeypatch):
+    np.testing.assert_allclose(exact_shares(model), SHARES, atol=0.025)
+    monkeypatch.setattr("harmonium.estimators.trainable.can_find_modes", lambda *_: False)
+    assert abs(exact_shares(hm.RBM(10, random_state=0).fit(ROWS)) - SHARES).max() > 0.1
+
+
+def test_the_modes_masses_add_up_to_z(model):
+    machine = model._on_device()
+    modes = find_modes(model._annealer(machine, None), ROWS.astype(np.float32), [0])
+    masses = log_masses(modes.annealers(machine), 500, 256, [0])[0][modes.of(PROTOTYPES)]
+    assert len(modes) == 3
+    assert logsumexp(masses) == pytest.approx(model.log_partition("exact").value, abs=0.05)
+    np.testing.assert_allclose(softmax(masses), exact_shares(model), atol=0.02)
+
+
+def test_imported_parameters_are_scored_mode_by_mode(model):
+    imported = hm.RBM.from_parameters(model.weights_, model.visible_bias_, model.hidden_bias_, effort=0.1)
+    estimate = imported.log_likelihood(ROWS, "two_sided")
+    assert estimate.reliable
+    assert estimate.low < model.score(ROWS) < estimate.high < estimate.low + 0.2
+
+
+@pytest.mark.parametrize("n_given", [0, 1])
+def test_a_saved_model_samples_its_modes_in_their_shares(model, n_given, monkeypatch, tmp_path):
+    monkeypatch.setattr(equilibrium, "_MOST_TERMS", 0)
+    model.save(tmp_path / "model.safetensors")
+    cells = [float(PROTOTYPES[1, 0])] * n_given
+    samples = hm.load(tmp_path / "model.safetensors").sample(4_000, [*cells, *[np.nan] * 119] if cells else None)
+    np.testing.assert_allclose(shares_of(samples), exact_shares(model, cells), atol=0.025)
+    assert abs(shares_of(model.sample(1_000, n_steps=200)) - exact_shares(model)).max() > 0.05
+
+
+def test_chains_that_mix_have_no_modes():
+    model = hm.RBM.from_parameters(np.full((30, 4), 0.1), np.zeros(30), np.zeros(4))
+    assert find_modes(model._annealer(model._on_device(), None), model.sample(200, random_state=0), [0]) is None
+
+
+def test_l1_comes_in_where_few_couplings_matter():
+    rng = np.random.default_rng(0)
+    causes = rng.random((1_300, 60)) < 0.5
+    rows = np.hstack([causes, causes ^ (rng.random(causes.shape) < 0.1)])
+    scores = [
+        hm.RBM(weight_decay=decay, effort=0.5, random_state=0).fit(rows[:300]).pseudo_likelihood(rows[300:]).mean()
+        for decay in ("auto", 1e-4)
+    ]
+    assert scores[0] > scores[1] + 2
