@@ -156,7 +156,11 @@ class DeepBoltzmannMachine(TrainableModel):
             raise ValueError(f"hidden_layer_sizes={sizes}, but the model has {present}. Keep those, or fit afresh.")
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
-        return super()._plan({**fixed, "inference": "mean_field"}, job)
+        plan, n_held_out = super()._plan({**fixed, "inference": "mean_field"}, job)
+        if self.pretraining == "doubled" and self.pretraining_epochs != 0 and "learning_rate" not in fixed:
+            # Any faster, and strong upper layers freeze in one state for all rows.
+            plan = replace(plan, learning_rate=plan.learning_rate / 10)
+        return plan, n_held_out
 
     def _first_machine(self, smoothed_rates: np.ndarray, generator: np.random.Generator) -> Machine:
         shapes = list(pairwise([len(smoothed_rates), *self._sizes()]))
