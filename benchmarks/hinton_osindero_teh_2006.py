@@ -8,7 +8,7 @@ from harmonium.plots import image_grid
 
 
 def labels(setting):
-    model = hm.DeepClassifier((500, 500, 2000), pretraining="dbn", n_epochs=40, random_state=setting.seed)
+    model = hm.DeepClassifier((500, 500, 2000), pretraining="dbn", n_epochs=100, random_state=setting.seed)
     model.fit(setting.train, setting.train_labels)
 
     def samples():

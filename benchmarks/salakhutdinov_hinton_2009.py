@@ -13,7 +13,8 @@ def bound(setting):
 
 
 def classifier(setting):
-    model = hm.DeepClassifier((500, 1000), pretraining="dbm", n_epochs=50, random_state=setting.seed)
+    settings = {"pretraining": "dbm", "pretraining_epochs": 30, "n_epochs": 80, "input_dropout": 0.4}
+    model = hm.DeepClassifier((500, 1000), **settings, random_state=setting.seed)
     return "DBM classifier, error", "0.95%", setting.error(model.fit(setting.train, setting.train_labels))
 
 
