@@ -1,11 +1,13 @@
 """Modes that chains cannot leave: their masses, their samples, and their shares after training."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit, logsumexp, softmax
 
 import harmonium as hm
-from harmonium.likelihood import equilibrium
+from harmonium.likelihood import annealing, equilibrium
 from harmonium.likelihood.modes import find_modes, log_masses
 
 SHARES = np.array([0.6, 0.3, 0.1])
@@ -61,6 +63,24 @@ def test_a_saved_model_samples_its_modes_in_their_shares(model, n_given, monkeyp
     samples = hm.load(tmp_path / "model.safetensors").sample(4_000, [*cells, *[np.nan] * 119] if cells else None)
     np.testing.assert_allclose(shares_of(samples), exact_shares(model, cells), atol=0.025)
     assert abs(shares_of(model.sample(1_000, n_steps=200)) - exact_shares(model)).max() > 0.05
+
+
+def test_runs_that_stray_from_their_modes_get_a_shorter_schedule():
+    rng = np.random.default_rng(0)
+    prototypes = rng.random((5, 50)) < 0.5
+    rows = prototypes[rng.choice(5, 1_000, p=[0.5, 0.25, 0.15, 0.07, 0.03])] ^ (rng.random((1_000, 50)) < 0.05)
+    model = hm.RBM(16, random_state=0).fit(rows)
+    estimate = model.log_likelihood(rows, "two_sided")
+    assert estimate.reliable
+    assert estimate.low < model.score(rows) < estimate.high < estimate.low + 0.1
+
+
+def test_the_backward_interval_covers_chance_in_the_share_of_runs_that_stay(monkeypatch):
+    model = hm.RBM.from_parameters(np.zeros((4, 1)), np.zeros(4), np.zeros(1))
+    half = replace(model._annealer(model._on_device(), None), region=lambda states: states[:, 0] > 0)
+    monkeypatch.setattr(half, "backwards", lambda *_: np.full(128, -0.2))  # Higher than the forward side, and exact.
+    estimate = annealing.two_sided_estimate([half], np.ones((1, 4)), (10, 10), 128, 0)
+    assert estimate.high - estimate.value == pytest.approx(3 / np.sqrt(128), rel=0.2)
 
 
 def test_chains_that_mix_have_no_modes():

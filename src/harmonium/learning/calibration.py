@@ -64,7 +64,7 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
         errors = np.where(counts, errors, np.minimum(errors, 0))  # A mode without rows may stay as light as it is.
         tilt = np.linalg.solve(response, errors) @ directions
         parts = np.split(tilt, np.cumsum(device.sizes[:-1]))
-        biases = [np.float32(layer.bias + part) for layer, part in zip(machine.layers, parts, strict=True)]
+        biases = [(layer.bias + part).astype(np.float32) for layer, part in zip(machine.layers, parts, strict=True)]
         machine = machine.with_parameters([*biases, *machine.parameters[len(biases) :]])
     if not rounds:
         return start.layout, 0.0
