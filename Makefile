@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench quality
+.PHONY: demo test lint bench quality papers
 
 demo: .venv/installed
 	$(BIN)/python examples/digits.py
@@ -22,6 +22,11 @@ bench: .venv/installed-bench
 
 quality: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/quality.py "$(or $(DATA),$(error give DATA=FOLDER))" $(if $(PEERS),--peers "$(PEERS)")
+
+PAPERS := hinton_salakhutdinov_2006 hinton_osindero_teh_2006 salakhutdinov_murray_2008 salakhutdinov_hinton_2009
+
+papers: .venv/installed
+	for paper in $(PAPERS); do $(BIN)/python benchmarks/$$paper.py "$(or $(DATA),$(error give DATA=FOLDER))" || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

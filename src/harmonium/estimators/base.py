@@ -58,7 +58,7 @@ class Model(BaseEstimator):
         settings = {name: value for name, value in self.get_params().items() if name not in _UNSAVED_SETTINGS}
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
             settings["random_state"] = None
-        if np.ndim(settings.get("hidden_layer_sizes")):
+        if np.ndim(settings.get("hidden_layer_sizes", 0)):
             settings["hidden_layer_sizes"] = np.ravel(settings["hidden_layer_sizes"]).tolist()
         if not isinstance(settings.get("visible", ""), str):  # JSON would turn a mapping's column numbers into text.
             is_mapping = isinstance(self.visible, Mapping)
