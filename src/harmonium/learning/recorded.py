@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from harmonium.backends import Ascent, Backend, Tiled
-from harmonium.learning.epochs import Epochs
+from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
 
@@ -76,6 +76,9 @@ class RecordedStep:
     def further_records(self, model: Any, subset: np.ndarray) -> dict[str, float]:
         """What else enters the history at a validation."""
         return {}
+
+    def restart_chains(self, pool: Pool, seed: list[int]) -> None:
+        """Put any plain persistent chains back on rows of the data."""
 
     def ascent(self, parameter: Tiled, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None) -> Ascent:
         self._penalties.append((penalty := np.full(1, l1, np.float32), l1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from harmonium.backends import Ascent, Backend, LayerMoments, Rows, States, Tiled
 from harmonium.formulas.units import GAUSSIAN
-from harmonium.learning.epochs import Epochs
+from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
 from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import TrainingState
@@ -69,6 +69,12 @@ class Step(RecordedStep):
     def scores(self, model: Machine, subset: np.ndarray) -> np.ndarray:
         return validation_scores(DeviceMachine(self.backend, model), self._base_biases[VISIBLE], self.rows, subset)
 
+    def restart_chains(self, pool: Pool, seed: list[int]) -> None:
+        if self._chains and self.plan.method == "pcd":
+            fresh = self._chains_at(pool.spread(self.plan.n_chains, np.random.default_rng(seed).random()), seed)
+            for draws, states in zip(self._chains.draws, fresh.draws, strict=True):
+                draws.assign(states.numpy())
+
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(
             super().saved_in(state, with_moments=with_moments),
@@ -99,16 +105,21 @@ class Step(RecordedStep):
     def _restore_chains(self, epochs: Epochs, state: TrainingState) -> Population:
         n_groups = self.plan.n_temperatures if self.plan.method == "pt" else 1
         n_rows = self.plan.n_chains * n_groups
-        start = Population(self.backend.program([state.seed, _FIRST_CHAINS]), self.machine, n_rows)
-        if state.chains and len(state.chains[0]) == n_rows:
-            for draws, saved in zip(start.draws, state.chains, strict=True):
-                draws.assign(saved)
-        else:
-            self._read(start, np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)[None], redraw=False)
-            start.sweep(self.machine.layout.hidden)
-            start.program.run(0, 1)
+        if not state.chains or len(state.chains[0]) != n_rows:
+            subset = np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)
+            return self._chains_at(subset, [state.seed, _FIRST_CHAINS]).on(self.program)
+        chains = Population(self.program, self.machine, n_rows)
+        for draws, saved in zip(chains.draws, state.chains, strict=True):
+            draws.assign(saved)
+        return chains
+
+    def _chains_at(self, subset: np.ndarray, seed: list[int]) -> Population:
+        start = Population(self.backend.program(seed), self.machine, len(subset))
+        self._read(start, subset[None], redraw=False)
+        start.sweep(self.machine.layout.hidden)
+        start.program.run(0, 1)
         start.clamps.clear()  # Only their first states came from data.
-        return start.on(self.program)
+        return start
 
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         """Gaps are drawn at the base rates, and left free."""

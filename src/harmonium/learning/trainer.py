@@ -19,6 +19,7 @@ StepMaker = Callable[[Epochs, Plan, TrainingState], RecordedStep]
 _LARGEST_PARAMETER = 1e4
 _VALIDATIONS = 40
 _PATIENCE = 10  # Validations in a row that are clearly worse than the best.
+_RESTARTS = 23  # A separate stream of the seed.
 _L1_RISE = 0.5  # With each validation that shows overfitting.
 _TRAINING_ROWS_SCORED, _SMALLEST_LEAD = 256, 0.05
 
@@ -105,6 +106,8 @@ class Trainer:
         is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
         run.n_worse = run.n_worse + 1 if is_worse else 0
         run.is_finished |= run.n_worse >= _PATIENCE
+        if is_worse:  # Chains that are stuck in the wrong modes drive the weights of the others ever further.
+            step.restart_chains(self.epochs.pool, [self.state.seed, _RESTARTS, run.n_steps])
         if self.plan.l1_on_demand and run.l1_share < 1 and (is_worse or self._is_memorising(model, scores)):
             run.l1_share += _L1_RISE
 
