@@ -144,14 +144,15 @@ def ratings(arguments):
 def clusters(arguments):
     """Two Gaussian clusters 15 standard deviations apart: the smaller one's share of the data and of the samples."""
     rng = np.random.default_rng(arguments.seed)
-    for n_columns, share, scale in (1, 0.5, 1e-6), (2, 0.2, 1.0), (10, 0.3, 1e6), (40, 0.3, 1.0):
-        direction, is_far = np.full(n_columns, n_columns**-0.5), rng.random(2_000) < share
+    cases = (1, 1, 0.5, 1e-6), (2, 2, 0.2, 1.0), (3, 1, 0.2, 1.0), (10, 10, 0.3, 1e6), (40, 40, 0.3, 1.0)
+    for n_columns, n_apart, share, scale in cases:
+        direction, is_far = (np.arange(n_columns) < n_apart) * n_apart**-0.5, rng.random(2_000) < share
         rows = scale * (rng.normal(size=(2_000, n_columns)) + 15 * np.outer(is_far, direction))
         model, seconds = timed(hm.RBM(random_state=arguments.seed).fit, rows)
         places = model.sample(4_000) / scale @ direction
         shares = f"data {is_far.mean():.1%}, samples {np.mean(places > 7.5):.1%}"
         between = f"{np.mean(abs(places - 7.5) < 3):.1%} between"
-        print(f"{n_columns} columns, scale {scale:g}: {shares}, {between}, {seconds:.1f} s")
+        print(f"{n_columns} columns, apart in {n_apart}, scale {scale:g}: {shares}, {between}, {seconds:.1f} s")
 
 
 FIGURES = {figure.__name__: figure for figure in (imputation, drop_in, ratings, clusters)}

@@ -78,10 +78,11 @@ def test_densities_are_in_the_users_units(scale):
     np.testing.assert_allclose(model.visible_variance_, scale**2, rtol=0.15)
 
 
-def test_distant_gaussian_clusters_keep_their_shares():
+@pytest.mark.parametrize(("share", "shift"), [(0.3, [15, 0]), (0.5, [15, 0]), (0.5, [15])])
+def test_distant_gaussian_clusters_keep_their_shares(share, shift):
     rng = np.random.default_rng(0)
-    is_far = rng.random(2_000) < 0.3
-    samples = hm.RBM(random_state=0).fit(rng.normal(size=(2_000, 2)) + np.outer(is_far, [15, 0])).sample(4_000)
+    is_far = rng.random(2_000) < share
+    samples = hm.RBM(random_state=0).fit(rng.normal(size=(2_000, len(shift))) + np.outer(is_far, shift)).sample(4_000)
     assert np.mean(samples[:, 0] > 7.5) == pytest.approx(is_far.mean(), abs=0.05)
     assert np.mean(abs(samples[:, 0] - 7.5) < 3) < 0.01
 

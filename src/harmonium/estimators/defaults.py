@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.estimators.checks import check_choice, check_count, check_number, is_auto
-from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary
+from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Units
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.likelihood.enumeration import count_states
 from harmonium.model.machine import VISIBLE, Machine
@@ -84,6 +84,14 @@ def hidden_size(n_visible: int) -> int:
 
 def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
     return 0.04 * (generator.random(shape, np.float32) - 0.5)
+
+
+def first_weight_deviation(units: Units, n_hidden: int, n_rows: float) -> float:
+    """For a narrow table of real columns, or else 0. Small weights would never split a symmetric column in two."""
+    size = len(units.by_unit)
+    if np.mean(units.families == GAUSSIAN) < 0.5 or size * n_hidden > _MOST_TEMPERED_PARAMETERS or n_rows < 25 * size:
+        return 0.0
+    return 2 / math.sqrt(size * max(1, n_hidden / 32))
 
 
 def first_hidden_bias(n_hidden: int) -> np.ndarray:

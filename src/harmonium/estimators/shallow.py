@@ -21,6 +21,7 @@ class ShallowModel(TrainableModel):
     _FEWEST_HIDDEN: ClassVar[int]
     n_hidden: int | str
     hidden: str
+    n_epochs: int | str
     weights_: np.ndarray
     hidden_bias_: np.ndarray
 
@@ -111,6 +112,9 @@ class ShallowModel(TrainableModel):
             weights = defaults.first_weights(shape, generator)
             if hidden.units.is_binary:
                 hidden = replace(hidden, bias=defaults.first_hidden_bias(hidden.size))
+                deviation = defaults.first_weight_deviation(visible.units, shape[1], self.n_effective_rows_)
+                if deviation and is_auto(self.n_epochs):
+                    weights += deviation * visible.units.is_real[:, None] * generator.standard_normal(shape)
         return Machine((visible, hidden), (Coupling(VISIBLE, HIDDEN, weights),))
 
     def _converted(self, kind: str) -> Self:

@@ -12,7 +12,10 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood.conditionals import has_quick_odds, validation_scores
+from harmonium.likelihood.modes import log_masses
+from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
+from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.base_rates import base_biases
 from harmonium.sampling.mean_field import record_mean_field
 from harmonium.sampling.paths import Path, temperature_ladder
@@ -24,6 +27,7 @@ _MEAN_FIELD_TOLERANCE = 0.001  # What it leaves out has the same sign in every b
 # Repeated values would otherwise drive a variance to zero.
 _LOG_PRECISION_LIMIT = math.log(200)
 _ERROR_PERIOD = 64
+LOG_LIKELIHOOD, _QUICK_STEPS, _QUICK_RUNS = "validation_log_likelihood", 200, 128
 
 _FIRST_CHAINS = 21  # A separate stream of the seed.
 
@@ -42,6 +46,9 @@ class Step(RecordedStep):
         self.machine, self.rows = DeviceMachine(backend, layout), rows
         super().__init__(backend, layout, self.machine.parameters, rows.n_columns, epochs, plan, state)
         self.score_name = "validation_pseudo_likelihood" if has_quick_odds(layout, rows) else "validation_imputation"
+        # Restoring hidden cells gives no credit for the shape of a real column's own distribution.
+        if plan.method == "pt" and [layer.units.is_discrete for layer in layout.layers[: HIDDEN + 1]] == [False, True]:
+            self.score_name = LOG_LIKELIHOOD
         self._base_biases = base_biases(layout, base_rates)
         self._bases = [backend.parameter(bias) for bias in self._base_biases]
         offsets = state.offsets or [x.units.mean(x.bias, x.precision) for x in layout.layers]
@@ -67,7 +74,15 @@ class Step(RecordedStep):
         self._record_update(self._statistics(data), model)
 
     def scores(self, model: Machine, subset: np.ndarray) -> np.ndarray:
-        return validation_scores(DeviceMachine(self.backend, model), self._base_biases[VISIBLE], self.rows, subset)
+        machine = DeviceMachine(self.backend, model)
+        if self.score_name != LOG_LIKELIHOOD:
+            return validation_scores(machine, self._base_biases[VISIBLE], self.rows, subset)
+        (log_z,), _ = log_masses([Annealer(machine, self._base_biases)], _QUICK_STEPS, _QUICK_RUNS, [0])
+        return np.asarray(self._log_weights(machine, subset) - log_z)
+
+    def _log_weights(self, machine: DeviceMachine, subset: np.ndarray) -> np.ndarray:
+        inference = Inference(machine, self._base_biases[VISIBLE], (), weighs=True)
+        return inference.of_rows(self.rows, subset, binarise=True).log_weights
 
     def restart_chains(self, pool: Pool, seed: list[int]) -> None:
         if self._chains and self.plan.method == "pcd":

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from harmonium.learning.state import TrainingState
-from harmonium.learning.step import Step
-from harmonium.likelihood.posterior import Inference
-from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
+from harmonium.learning.step import LOG_LIKELIHOOD, Step
+from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.sampling.ladder import Ladder
 from harmonium.sampling.paths import base_log_partition
 
@@ -66,10 +65,7 @@ class TrajectoryStep(Step):
     def further_records(self, model: Machine, subset: np.ndarray) -> dict[str, float]:
         machine, bottom = DeviceMachine(self.backend, model), self._ladder.rungs[-1].machine.layout
         log_z = base_log_partition(bottom, [x.bias for x in bottom.layers]) + self._ladder.log_partition_ratio(machine)
-        found = Inference(machine, self._base_biases[VISIBLE], (), weighs=True).of_rows(
-            self.rows, subset, binarise=True
-        )
-        return {"validation_log_likelihood": float(found.log_weights.mean() - log_z)}
+        return {LOG_LIKELIHOOD: float(self._log_weights(machine, subset).mean() - log_z)}
 
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(
