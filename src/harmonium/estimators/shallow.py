@@ -108,6 +108,8 @@ class ShallowModel(TrainableModel):
                 replace(visible, bias=np.zeros(shape[0])),
                 0.1 * generator.standard_normal(shape, np.float32),
             )
+        elif self._has_ratings:  # A user has few items, so smaller weights would take most of the run to grow.
+            weights = 0.05 * generator.standard_normal(shape, np.float32)
         else:
             weights = defaults.first_weights(shape, generator)
             if hidden.units.is_binary:
