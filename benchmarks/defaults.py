@@ -133,7 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--peer-seconds", type=float, default=600)
     parser.add_argument("--peer-chains", type=int, default=100, help="also its batch size; its default is 2,000")
     parser.add_argument("--peer-sweeps", type=int, default=3, help="its default is 100")
-    parser.add_argument("--peer-rate", type=float, default=0.03, help="its default is 0.01")
+    parser.add_argument("--peer-rate", type=float, default=0.3, help="its default is 0.01")
     arguments = parser.parse_intermixed_args()
     sys.stdout.reconfigure(line_buffering=True)
     for name in arguments.figures or FIGURES:

@@ -52,12 +52,14 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
     machine, rounds = start.layout, []
     for number in range(_ROUNDS):
         device, n_runs = DeviceMachine(start.backend, machine), max(_FEWEST_RUNS, _RUNS_IN_ALL // len(modes))
-        masses = log_masses(modes.annealers(device), _STEPS, n_runs, [*seed, number])[0]
+        masses, noise, _ = log_masses(modes.annealers(device), _STEPS, n_runs, [*seed, number])
         if not (is_found := np.isfinite(masses)).any():
             break
         log_weights = Inference(device, np.zeros(0), (), weighs=True).of_rows(rows).log_weights
         mismatch = np.abs(softmax(masses) - shares).sum()
         rounds.append(_Round(machine, log_weights.mean() - logsumexp(masses), mismatch))
+        if mismatch < 2 * shares @ noise:  # A further step would only follow the noise.
+            break
 
         errors = np.where(is_found, np.log(shares) - masses, 0)
         errors = is_found * (errors - np.average(errors, weights=shares * is_found))

@@ -77,7 +77,7 @@ class Step(RecordedStep):
         machine = DeviceMachine(self.backend, model)
         if self.score_name != LOG_LIKELIHOOD:
             return validation_scores(machine, self._base_biases[VISIBLE], self.rows, subset)
-        (log_z,), _ = log_masses([Annealer(machine, self._base_biases)], _QUICK_STEPS, _QUICK_RUNS, [0])
+        (log_z,) = log_masses([Annealer(machine, self._base_biases)], _QUICK_STEPS, _QUICK_RUNS, [0]).logs
         return np.asarray(self._log_weights(machine, subset) - log_z)
 
     def _log_weights(self, machine: DeviceMachine, subset: np.ndarray) -> np.ndarray:

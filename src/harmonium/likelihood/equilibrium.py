@@ -52,7 +52,7 @@ def _by_annealing(
 ) -> tuple[np.ndarray | None, str]:
     """No states where a pilot shows that the budget is far too small."""
     generator, first, n_runs = np.random.default_rng([*seed, 0]), annealers[0], max(n_samples, _PILOT_RUNS)
-    masses, variances = log_masses(annealers, _PILOT_STEPS, max(32, _PILOT_RUNS // len(annealers)), [*seed, 1])
+    masses, _, variances = log_masses(annealers, _PILOT_STEPS, max(32, _PILOT_RUNS // len(annealers)), [*seed, 1])
     if not np.isfinite(masses).any():
         return None, "no chain stayed in its mode"
     variance = softmax(masses) @ variances

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
+from harmonium.likelihood.annealing import effective_count
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import VISIBLE, DeviceMachine, Layer
 from harmonium.sampling.annealer import Annealer, finite_variance
@@ -112,11 +113,23 @@ def routes(
         yield [annealer]
 
 
-def log_masses(annealers: list[Annealer], n_steps: int, n_runs: int, seed: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each annealer's log Z from forward runs, and the variance of their log-weights."""
+class Masses(NamedTuple):
+    """For each annealer."""
+
+    logs: np.ndarray  # log Z, or −∞ if no run stayed in the region.
+    standard_errors: np.ndarray
+    variances: np.ndarray  # Of the log-weights.
+
+
+def log_masses(annealers: list[Annealer], n_steps: int, n_runs: int, seed: list[int]) -> Masses:
+    """From forward runs alone."""
     runs = [annealer.forwards(n_steps, n_runs, [*seed, k])[0] for k, annealer in enumerate(annealers)]
-    means = np.array([annealer.base_log_z for annealer in annealers]) + logsumexp(runs, axis=1) - np.log(n_runs)
-    return means, np.array([finite_variance(log_weights) for log_weights in runs])
+    counts = np.array([effective_count(weights) if np.isfinite(weights).any() else 1.0 for weights in runs])
+    return Masses(
+        np.array([annealer.base_log_z for annealer in annealers]) + logsumexp(runs, axis=1) - np.log(n_runs),
+        np.sqrt((1 / counts - 1 / n_runs).clip(0)),
+        np.array([finite_variance(weights) for weights in runs]),
+    )
 
 
 def _telling(machine: DeviceMachine, states: np.ndarray) -> list[np.ndarray]:
