@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from mnist import grey_images, sampled
-from quality import timed_fit
+from quality import timed, timed_fit
 from scipy.special import expit
-from tables import timed
 
 import harmonium as hm
 from harmonium.data.readers import read_table

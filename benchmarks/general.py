@@ -42,6 +42,10 @@ def in_fresh_process(function, *arguments, **options):
         return pool.submit(function, *arguments, **options).result()
 
 
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def symmetric_normal(rng, size):
     upper = np.triu(rng.normal(size=(size, size)), 1)
     return upper + upper.T
@@ -246,8 +250,7 @@ def peak_bytes_of_fit(n_sites, method, n_epochs, seed):
     letters = np.random.default_rng(seed).choice(list("-ACDEFGHIKLMNPQRSTVWY"), (1_000, n_sites))
     model = hm.BoltzmannMachine(0, visible="categorical", method=method, n_epochs=n_epochs, random_state=seed)
     seconds = timed_fit(model, letters)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return peak - before, seconds
+    return peak_bytes() - before, seconds
 
 
 def memory(arguments):

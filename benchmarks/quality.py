@@ -12,10 +12,13 @@ from speed import microseconds_per_step
 import harmonium as hm
 
 
-def timed_fit(model, rows):
+def timed(function, *arguments):
     start = time.perf_counter()
-    model.set_params(verbose=False).fit(rows)
-    return time.perf_counter() - start
+    return function(*arguments), time.perf_counter() - start
+
+
+def timed_fit(model, rows):
+    return timed(model.set_params(verbose=False).fit, rows)[1]
 
 
 def main():

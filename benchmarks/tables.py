@@ -1,14 +1,13 @@
 """Measure harmonium on real tables: imputation beside missForest, the scikit-learn drop-in, and ratings."""
 
 import argparse
-import resource
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from general import in_fresh_process
+from general import in_fresh_process, peak_bytes
+from quality import timed
 from scipy import ndimage, sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
@@ -21,11 +20,6 @@ from harmonium.data.readers import read_table
 
 TABLES = "vote.arff", "bfi.csv", "credit-g.arff"
 MOST_CATEGORIES = 10
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def with_hidden_cells(frame, seed):
@@ -130,7 +124,7 @@ def fit_ratings(seed):
     item_means = matrix.sum(axis=0) / np.bincount(matrix.indices, minlength=shape[1]).clip(1)
     guesses = model.predict_ratings(matrix, users[~known], items[~known]), item_means[items[~known]]
     ours, theirs = (np.sqrt(np.mean((guess - stars[~known]) ** 2)) for guess in guesses)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     return (
         f"{matrix.nnz:,} ratings: RMSE {ours:.3f}, item means {theirs:.3f}, {seconds:.0f} s, peak {peak / 1e6:,.0f} MB"
     )

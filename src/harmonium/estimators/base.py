@@ -70,6 +70,8 @@ class Model(BaseEstimator):
         }
 
     def _restore(self, document: dict[str, Any]) -> Self:
+        if isinstance(sizes := getattr(self, "hidden_layer_sizes", None), list):  # JSON has no tuples.
+            self.set_params(hidden_layer_sizes=tuple(sizes))
         self._set_encoding(Encoding.from_document(document["columns"]))
         return self
 

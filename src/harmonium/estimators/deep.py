@@ -356,8 +356,6 @@ class DeepModel(ResumableModel):
     def _restore(self, document: dict[str, Any]) -> Self:
         super()._restore(document)
         self.hidden_layer_sizes_ = check_layer_sizes(document["hidden_layer_sizes"])
-        if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
-            self.hidden_layer_sizes = tuple(self.hidden_layer_sizes)
         self.base_rates_ = check_parameter("base_rates", document["base_rates"], (self.encoding_.n_units,))
         inner = document["input_model"]
         self.input_model_ = inner and self._input_model_class()(**inner["settings"])._restore(inner)

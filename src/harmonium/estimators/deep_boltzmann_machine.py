@@ -197,11 +197,6 @@ class DeepBoltzmannMachine(TrainableModel):
             return joined_halves(stack)
         return with_weak_upper_layers(stack, [rbm._training.offsets[HIDDEN] for rbm in rbms if rbm._training])
 
-    def _restore(self, document: dict[str, Any]) -> Self:
-        if isinstance(self.hidden_layer_sizes, list):  # JSON has no tuples.
-            self.hidden_layer_sizes = tuple(self.hidden_layer_sizes)
-        return super()._restore(document)
-
 
 class _DoublingRBM(RBM):
     """Doubles the input to a layer that will have two neighbours, so that the halves add up."""

@@ -89,7 +89,7 @@ def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.
 def first_weight_deviation(units: Units, n_hidden: int, n_rows: float) -> float:
     """For a narrow table of real columns, or else 0. Small weights would never split a symmetric column in two."""
     size = len(units.by_unit)
-    if np.mean(units.families == GAUSSIAN) < 0.5 or size * n_hidden > _MOST_TEMPERED_PARAMETERS or n_rows < 25 * size:
+    if not _is_mostly_gaussian(units) or size * n_hidden > _MOST_TEMPERED_PARAMETERS or n_rows < 25 * size:
         return 0.0
     return 2 / math.sqrt(size * max(1, n_hidden / 32))
 
@@ -160,7 +160,11 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
             if visible.units.is_binary and 4 * job.n_parameters <= job.effort * _MOST_TEMPERED_PARAMETERS
             else "pcd"
         )
-    return "pt" if np.mean(visible.units.families == GAUSSIAN) >= 0.5 else "pcd"
+    return "pt" if _is_mostly_gaussian(visible.units) else "pcd"
+
+
+def _is_mostly_gaussian(units: Units) -> bool:
+    return bool(np.mean(units.families == GAUSSIAN) >= 0.5)
 
 
 def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
@@ -196,10 +200,10 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
 
     # A rate from a textbook or from scikit-learn is meant for plain gradient ascent, and would wreck Adam.
     is_adam = fixed.get("optimizer", "sgd" if "learning_rate" in fixed else "adam") == "adam"
-    # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
     is_free_run = "n_epochs" not in fixed and "method" not in fixed and job.machine.hidden
     is_cheap = visible.units.is_binary and len(job.machine.hidden) == 1
     is_guarded = is_free_run and is_cheap and not is_coupled and not job.cannot_overfit
+    # Adam moves every weight by about the rate, so wide tables with few rows need less, and short runs more.
     adam_rate = min(max((0.5 if is_guarded else 0.2) / n_units, 0.002 if n_rows > 20 * n_units else 0.001), 0.01)
     adam_rate /= max(1, len(job.machine.hidden))  # Faster, neighbouring hidden layers lock each other in one state.
     if not job.streaming:

@@ -38,5 +38,4 @@ class RunState:
     best_scores: np.ndarray | None = None
     best_parameters: list[np.ndarray] = field(default_factory=list)
     n_worse: int = 0
-    first_score: float | None = None
     l1_share: float = 0.0  # Of a penalty on demand.

@@ -113,7 +113,8 @@ class Trainer:
 
     def _is_memorising(self, model: Any, scores: np.ndarray) -> bool:
         """Whether the training rows lead the held-out ones clearly, and by more than those have gained."""
-        first = self.run.first_score = float(scores.mean()) if self.run.first_score is None else self.run.first_score
+        name = self._step.score_name
+        first = next(record[name] for record in self.run.records if name in record)
         lead = self._step.scores(model, self.epochs.pool.spread(_TRAINING_ROWS_SCORED)).mean() - scores.mean()
         return bool(lead > max(scores.mean() - first, _SMALLEST_LEAD * -first, 3 * scores.std() / np.sqrt(len(scores))))
 

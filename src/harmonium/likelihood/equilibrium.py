@@ -52,7 +52,8 @@ def _by_annealing(
 ) -> tuple[np.ndarray | None, str]:
     """No states where a pilot shows that the budget is far too small."""
     generator, first, n_runs = np.random.default_rng([*seed, 0]), annealers[0], max(n_samples, _PILOT_RUNS)
-    masses, _, variances = log_masses(annealers, _PILOT_STEPS, max(32, _PILOT_RUNS // len(annealers)), [*seed, 1])
+    n_pilots = max(32, _PILOT_RUNS // len(annealers))
+    masses, _, variances = log_masses(annealers, _PILOT_STEPS, n_pilots, [*seed, 1])
     if not np.isfinite(masses).any():
         return None, "no chain stayed in its mode"
     variance = softmax(masses) @ variances
@@ -72,8 +73,7 @@ def _by_annealing(
 
     doubt = ""
     if starts is not None and first.given is None:
-        length = n_steps, n_steps
-        check = two_sided_estimate(annealers, starts, length, max(32, _PILOT_RUNS // len(annealers)), seed[0])
+        check = two_sided_estimate(annealers, starts, (n_steps, n_steps), n_pilots, seed[0])
         doubt = "" if check.reliable or check.high - check.low < 1 else "annealing misses modes that training reached"
     chosen = generator.permutation(resample(log_weights, n_samples, generator.random()))
     # Copies of one chain drift apart, and stay in their mode.

@@ -47,7 +47,7 @@ def log_partition(
         found = []
         for annealers in routes(annealer, starts, has_modes, effort, [seed, 1]):
             # Together, the modes get at most twice the work of the whole.
-            each = max(min(n_runs, _FEWEST_RUNS_PER_MODE), min(n_runs, 4 * n_runs // len(annealers)))
+            each = min(n_runs, max(_FEWEST_RUNS_PER_MODE, 4 * n_runs // len(annealers)))
             most = max(lengths[0], min(lengths[1], 2 * lengths[1] * n_runs // (each * len(annealers))))
             found.append(two_sided_estimate(annealers, starts, (lengths[0], most), each, seed))
             if found[-1].reliable:
