@@ -5,7 +5,8 @@ from step to step is a schedule: an array of which step t reads entry t mod its 
 """
 
 from harmonium.backends.cpu.backend import CpuBackend as Backend
-from harmonium.backends.cpu.buffers import States, Tiled
+from harmonium.backends.cpu.buffers import States
+from harmonium.backends.cpu.buffers import Tiled as Parameter
 from harmonium.backends.cpu.gradients import LayerMoments
 from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.tallies import Tally
@@ -13,7 +14,18 @@ from harmonium.backends.cpu.kernels.updates import Ascent
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows
 
-__all__ = ["Ascent", "Backend", "Inner", "LayerMoments", "Program", "Rows", "States", "Tally", "Tiled", "get_backend"]
+__all__ = [
+    "Ascent",
+    "Backend",
+    "Inner",
+    "LayerMoments",
+    "Parameter",
+    "Program",
+    "Rows",
+    "States",
+    "Tally",
+    "get_backend",
+]
 
 
 def get_backend(device: str, n_threads: int | None) -> Backend:

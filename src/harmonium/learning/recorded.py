@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from harmonium.backends import Ascent, Backend, Tiled
+from harmonium.backends import Ascent, Backend, Parameter
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
@@ -37,7 +37,7 @@ class RecordedStep:
         self,
         backend: Backend,
         model: Parametrised,
-        parameters: list[Tiled],
+        parameters: list[Parameter],
         n_outputs: int,
         epochs: Epochs,
         plan: Plan,
@@ -51,14 +51,14 @@ class RecordedStep:
         self.errors = backend.tally(self.window, n_outputs)
         self._rates, self._momenta, self._shares = np.zeros((3, self.window), np.float32)
         self._penalties: list[tuple[np.ndarray, float]] = []
-        self._moments: dict[Tiled, dict[str, Tiled]] = {}
+        self._moments: dict[Parameter, dict[str, Parameter]] = {}
         self.include(parameters, state)
 
     @property
-    def parameters(self) -> list[Tiled]:
+    def parameters(self) -> list[Parameter]:
         return list(self._moments)
 
-    def include(self, parameters: list[Tiled], state: TrainingState) -> None:
+    def include(self, parameters: list[Parameter], state: TrainingState) -> None:
         """Add parameters to train. The optimiser's sums go on from `state` if they fit, and else from zero."""
         names, saved = self.plan.moment_names, state.moments[len(self._moments) :][: len(parameters)]
         shapes = [{name: x.shape for name, x in sums.items()} for sums in saved]
@@ -80,7 +80,9 @@ class RecordedStep:
     def restart_chains(self, pool: Pool, seed: list[int]) -> None:
         """Put any plain persistent chains back on rows of the data."""
 
-    def ascent(self, parameter: Tiled, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None) -> Ascent:
+    def ascent(
+        self, parameter: Parameter, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None
+    ) -> Ascent:
         self._penalties.append((penalty := np.full(1, l1, np.float32), l1))
         schedules = self._rates, self._momenta
         return self.backend.ascent(parameter, self._moments[parameter], *schedules, decay, penalty, mask)
@@ -89,7 +91,7 @@ class RecordedStep:
         for penalty, strength in self._penalties:
             penalty[0] = share * strength
 
-    def record_averaging(self, averages: list[Tiled]) -> None:
+    def record_averaging(self, averages: list[Parameter]) -> None:
         with self.program.every(_AVERAGING_PERIOD):
             for averaged, values in zip(averages, self.parameters, strict=True):
                 self.program.blend(averaged, values, self._shares)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harmonium.backends import Ascent, Backend, LayerMoments, Rows, States, Tiled
+from harmonium.backends import Ascent, Backend, LayerMoments, Parameter, Rows, States
 from harmonium.formulas.units import GAUSSIAN
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
@@ -206,7 +206,7 @@ class Step(RecordedStep):
     def _record_update(self, data: list[States], model: list[States]) -> None:
         machine, layout = self.machine, self.machine.layout
 
-        def penalised(values: Tiled, step: float, mask: np.ndarray | None) -> Ascent:
+        def penalised(values: Parameter, step: float, mask: np.ndarray | None) -> Ascent:
             """Penalties are meant for the user's parameters, which are `step` times smaller."""
             return self.ascent(values, self.plan.weight_decay / step**2, self.plan.l1 / step, mask)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.backends import Tiled
+from harmonium.backends import Parameter
 from harmonium.errors import DivergenceError
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import LARGE_MODEL, Plan
@@ -127,7 +127,7 @@ class Trainer:
             )
 
 
-def _fetch(parameters: list[Tiled]) -> list[np.ndarray]:
+def _fetch(parameters: list[Parameter]) -> list[np.ndarray]:
     return [parameter.numpy() for parameter in parameters]
 
 

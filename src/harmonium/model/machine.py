@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from harmonium.backends import Backend, Inner, Program, Tiled
+from harmonium.backends import Backend, Inner, Parameter, Program
 from harmonium.formulas.units import Units
 from harmonium.model.matrices import dense
 
@@ -149,11 +149,11 @@ class DeviceMachine:
         self.biases = [backend.parameter(layer.bias) for layer in machine.layers]
 
     @functools.cached_property
-    def upward(self) -> list[Tiled]:
+    def upward(self) -> list[Parameter]:
         return [self.backend.parameter(coupling.weights) for coupling in self.layout.couplings]
 
     @functools.cached_property
-    def downward(self) -> list[Tiled]:
+    def downward(self) -> list[Parameter]:
         return [self.backend.transposed(weights) for weights in self.upward]
 
     @functools.cached_property
@@ -166,7 +166,7 @@ class DeviceMachine:
         ]
 
     @property
-    def parameters(self) -> list[Tiled]:
+    def parameters(self) -> list[Parameter]:
         precisions = [
             self.inner[k].log_precision for k, x in enumerate(self.layout.layers) if x.log_precision is not None
         ]
@@ -186,7 +186,7 @@ class DeviceMachine:
     def fetch(self) -> list[np.ndarray]:
         return [parameter.numpy() for parameter in self.parameters]
 
-    def inputs(self, layer: int) -> list[tuple[int, Tiled]]:
+    def inputs(self, layer: int) -> list[tuple[int, Parameter]]:
         """Each neighbour of `layer`, with the weights that lead from it."""
         couplings = list(enumerate(self.layout.couplings))
         from_below = [(c.below, self.upward[k]) for k, c in couplings if c.above == layer]

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from harmonium.backends import Tiled
+from harmonium.backends import Parameter
 from harmonium.formulas.units import Units
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Layer, Machine
 
@@ -82,5 +82,5 @@ class Network(Machine):
 class DeviceNetwork(DeviceMachine):
     """A sweep over its layers, in order, is a forward pass or an ancestral sample."""
 
-    def inputs(self, layer: int) -> list[tuple[int, Tiled]]:
+    def inputs(self, layer: int) -> list[tuple[int, Parameter]]:
         return [(layer - 1, self.upward[layer - 1])]

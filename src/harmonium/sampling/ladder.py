@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logsumexp
 
-from harmonium.backends import Program, States, Tally, Tiled
+from harmonium.backends import Parameter, Program, States, Tally
 from harmonium.model.machine import DeviceMachine
 from harmonium.sampling.paths import Path, summed_layers
 from harmonium.sampling.population import Population
@@ -20,7 +20,7 @@ _MOST_RUNGS = 40
 class Ladder:
     """`rungs` run from the chains of the model in training down to those of independent units."""
 
-    def __init__(self, top: Population, bases: list[Tiled], seed: list[int]) -> None:
+    def __init__(self, top: Population, bases: list[Parameter], seed: list[int]) -> None:
         self.rungs, self._bases, self._seed = [top], bases, seed
         self._summed = summed_layers(top.machine.layout)
         self._kept = [k for k in range(len(bases)) if k not in self._summed]

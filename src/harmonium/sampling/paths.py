@@ -8,7 +8,7 @@ from collections.abc import Container
 
 import numpy as np
 
-from harmonium.backends import Tally, Tiled
+from harmonium.backends import Parameter, Tally
 from harmonium.model.machine import Machine
 from harmonium.sampling.population import Population, Tempering
 
@@ -29,7 +29,7 @@ def base_log_partition(machine: Machine, bases: list[np.ndarray]) -> float:
 class Path:
     """Records work on `chains`. Each β is a schedule of numbers, or of one for each row."""
 
-    def __init__(self, chains: Population, bases: list[Tiled]) -> None:
+    def __init__(self, chains: Population, bases: list[Parameter]) -> None:
         self.chains, self.bases, self.summed = chains, bases, summed_layers(chains.machine.layout, chains.clamps)
         self.kept = [k for k in reversed(range(len(bases))) if k not in self.summed]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.backends import Program, States, Tally, Tiled
+from harmonium.backends import Parameter, Program, States, Tally
 from harmonium.model.machine import VISIBLE, DeviceMachine
 
 _ONE = np.ones(1, np.float32)
@@ -18,7 +18,7 @@ class Tempering:
     """A path from independent units with the biases `bases` (β = 0) to the machine (β = 1)."""
 
     betas: np.ndarray  # A schedule of numbers, or of one for each row.
-    bases: list[Tiled]
+    bases: list[Parameter]
     metropolis: bool = False  # Coupled binary units propose flips, which finds low energies sooner.
 
 
@@ -91,7 +91,7 @@ class Population:
         self.program.activate(fields, self.machine.backend.inner(inner.units, None, inner.log_precision), means=True)
         return fields
 
-    def add_own_terms(self, tally: Tally, layer: int, base: Tiled | None = None, scales: np.ndarray = _ONE) -> None:
+    def add_own_terms(self, tally: Tally, layer: int, base: Parameter | None = None, scales: np.ndarray = _ONE) -> None:
         """Add scale · the terms of −E that hold only this layer, less those of independent units with biases `base`."""
         own, states, backend = self.machine.layout.layers[layer], self.current[layer], self.machine.backend
         self.program.add_linear_terms(tally, states, self.machine.biases[layer], scales)
@@ -141,7 +141,7 @@ class Population:
         if layer in self.clamps:
             self.program.clamp(self.current[layer], *self.clamps[layer])
 
-    def start_from(self, layer: int, base: Tiled, *, draw: bool = True) -> None:
+    def start_from(self, layer: int, base: Parameter, *, draw: bool = True) -> None:
         """Set the layer's free units as if they were independent, with the biases `base`."""
         alone = self.machine.backend.inner(self.machine.inner[layer].units, None, None)
         self.program.field(self.values[layer], base, [])
@@ -156,7 +156,7 @@ class Population:
             self.compute_field(layer)
             self.activate(layer, **options)
 
-    def starter(self, seed: Any, bases: list[Tiled]) -> Program:
+    def starter(self, seed: Any, bases: list[Parameter]) -> Program:
         """A program that draws these chains' states from independent units with the biases `bases`."""
         start = self.on(self.machine.backend.program(seed))
         start.values = [self.real_states(layer) for layer in range(len(bases))]  # Fields that follow flips must last.

@@ -27,6 +27,9 @@ class Program(GradientRecorder, ErrorRecorder):
         tags = rows.fingerprints.view(np.int64)[: None if rows.is_grey else 0]
         self._by_rows(read_rows, out, 100, out, rows.source, batches, tags, self._next_key(), redraw)
 
+    def refresh_rows(self) -> None:
+        """Take note that the matrices which `read` was given have been overwritten. Here they are read in place."""
+
     def write(self, states: States, out: np.ndarray) -> None:
         """Step t stores its rows in the float32 array `out`, from row t · states.n_rows on."""
         self._by_rows(write_rows, states, 60, states, out)
