@@ -4,15 +4,9 @@ The layers above record one step's primitives in a `Program` and run it for many
 from step to step is a schedule: an array of which step t reads entry t mod its length.
 """
 
-from harmonium.backends.cpu.backend import CpuBackend as Backend
-from harmonium.backends.cpu.buffers import States
-from harmonium.backends.cpu.buffers import Tiled as Parameter
-from harmonium.backends.cpu.gradients import LayerMoments
-from harmonium.backends.cpu.graphs import Inner
-from harmonium.backends.cpu.kernels.tallies import Tally
-from harmonium.backends.cpu.kernels.updates import Ascent
-from harmonium.backends.cpu.program import Program
+from harmonium.backends.cpu.backend import CpuBackend
 from harmonium.backends.cpu.rows import Rows
+from harmonium.backends.interface import Ascent, Backend, Inner, LayerMoments, Parameter, Program, Ranks, States, Tally
 
 __all__ = [
     "Ascent",
@@ -21,6 +15,7 @@ __all__ = [
     "LayerMoments",
     "Parameter",
     "Program",
+    "Ranks",
     "Rows",
     "States",
     "Tally",
@@ -31,4 +26,4 @@ __all__ = [
 def get_backend(device: str, n_threads: int | None) -> Backend:
     if device != "cpu":
         raise ValueError(f"device={device!r} is not available. Use device='cpu'.")
-    return Backend(n_threads)
+    return CpuBackend(n_threads)

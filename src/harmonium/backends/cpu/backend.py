@@ -23,20 +23,19 @@ from harmonium.backends.cpu.kernels.updates import Ascent
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows, directions
 from harmonium.backends.cpu.threads import thread_limit
+from harmonium.backends.interface import Backend
 from harmonium.formulas.units import Units
 
 
-class CpuBackend:
+class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
     def __init__(self, n_threads: int | None) -> None:
         compile_kernels()
         self.n_threads = thread_limit(n_threads)
 
     def program(self, seed: Any = 0) -> Program:
-        """`seed` is a whole number or a list of them."""
         return Program(self.n_threads, seed)
 
     def rows(self, matrix: Any, scale: float = 1.0) -> Rows:
-        """Wrap and scan a matrix: C-ordered float32, float64 or uint8, or canonical CSR."""
         n_rows, n_columns = matrix.shape
         source, fingerprints = Source.of(matrix, scale), np.empty(n_rows)
         extremes = np.empty((n_groups(n_rows, SCAN_ROWS), 3), np.float32)
@@ -63,17 +62,14 @@ class CpuBackend:
 
     @staticmethod
     def binary_states(n_rows: int, n_units: int, sizes: np.ndarray | None = None) -> States:
-        """`sizes` is a schedule of how many of the rows are in use."""
         return States.zeros(BINARY, n_rows, n_units, sizes)
 
     @staticmethod
     def real_states(n_rows: int, n_units: int, sizes: np.ndarray | None = None, *, data: bool = False) -> States:
-        """States for fields and means, or for `data`, whose zeros are worth skipping."""
         return States.zeros(SPARSE if data else DENSE, n_rows, n_units, sizes)
 
     @staticmethod
     def tally(n_slots: int, n_units: int) -> Tally:
-        """Sums over layers of up to `n_units` units."""
         return Tally(n_slots, n_units)
 
     @staticmethod
@@ -87,7 +83,6 @@ class CpuBackend:
         return RatedBatches(program, rows, n_levels, batches)
 
     def count_similar_rows(self, codes: np.ndarray, n_matches: int) -> np.ndarray:
-        """For each row of bytes, the rows that agree with it in at least `n_matches` places."""
         from harmonium.backends.cpu.kernels.identity import count_similar_rows
 
         return count_similar_rows(self.program(), codes, n_matches)
@@ -102,7 +97,6 @@ class CpuBackend:
         l1: np.ndarray | float = 0.0,
         mask: np.ndarray | None = None,
     ) -> Ascent:
-        """A parameter with its schedules and penalties, under Adam if `moments` has a "square"."""
         tiles = {name: moment.tiles for name, moment in moments.items()}
         means = tiles.get("mean", tiles.get("velocity", NO_TILES))
         return Ascent(

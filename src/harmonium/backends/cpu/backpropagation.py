@@ -8,19 +8,16 @@ from harmonium.backends.cpu.recorder import Recorder
 
 class ErrorRecorder(Recorder):
     def drop(self, states: States, share: float) -> None:
-        """Set this share of real states to zero at random, and scale up the rest."""
         from harmonium.backends.cpu.kernels.errors import drop
 
         self._by_tiles(drop, states, 60, 1.0 - share, self._next_key())
 
     def subtract_from(self, targets: States, means: States) -> None:
-        """means = targets − means."""
         from harmonium.backends.cpu.kernels.errors import subtract_from
 
         self._by_tiles(subtract_from, means, 8, targets)
 
     def multiply_by_slopes(self, errors: States, outputs: States, dropped_share: float) -> None:
-        """From errors at the `outputs` of logistic units to errors at their fields."""
         from harmonium.backends.cpu.kernels.errors import multiply_by_slopes
 
         self._by_tiles(multiply_by_slopes, errors, 10, outputs, 1.0 - dropped_share)
@@ -28,7 +25,6 @@ class ErrorRecorder(Recorder):
     def follow_errors(
         self, weights: Ascent, bias: Ascent, inputs: States, errors: States, transposed: Tiled | None = None
     ) -> None:
-        """Move the weights along the rows' mean of inputs ⊗ errors, and the bias along that of the errors."""
         from harmonium.backends.cpu.kernels.errors import follow_errors
 
         n_blocks, copy = len(weights.values), transposed.tiles if transposed else NO_TILES

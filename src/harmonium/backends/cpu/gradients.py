@@ -1,7 +1,6 @@
 """The primitives of learning."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,36 +10,18 @@ from harmonium.backends.cpu.kernels import updates
 from harmonium.backends.cpu.kernels.updates import Ascent, Side
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.recorder import Recorder
-
-
-class LayerMoments(NamedTuple):
-    """What a layer brings to an update: its states in both phases, the offset that centres them, its couplings."""
-
-    bias: Ascent
-    data: States
-    model: States
-    offset: Tiled | None
-    inner: tuple[Ascent, Inner] | None = None
-    log_precision: tuple[Ascent, float] | None = None  # With the limit of its size.
+from harmonium.backends.interface import LayerMoments
 
 
 class GradientRecorder(Recorder):
     def update(
         self,
-        layers: Sequence[LayerMoments],
+        layers: Sequence[LayerMoments[Tiled, States, Inner, Ascent]],
         couplings: Sequence[tuple[int, int, Ascent, Tiled]],
         slide: float,
         *,
         conditional: bool = False,
     ) -> None:
-        """Move every parameter along the data's moments minus the model's.
-
-        A coupling is (layer below, layer above, weights, transposed weights). With `conditional`, the model's
-        states are each unit's mean given the rest of its data row, and the gradient is the pseudo-likelihood's.
-
-        With offsets, gradients are the centred ones (Montavon & Müller 2012), offsets move a share `slide`
-        towards the data's means, and the biases absorb the difference, so that they stay the plain energy's.
-        """
         sides = []
         for layer in layers:
             gap, offset = Tiled((layer.data.n_units,)).tiles, layer.offset.tiles if layer.offset else NO_TILES
@@ -86,7 +67,6 @@ class GradientRecorder(Recorder):
                     )
 
     def blend(self, average: Tiled, values: Tiled, shares: np.ndarray) -> None:
-        """Move `average` this share of the way to `values`."""
         self.call(updates.blend, len(values.tiles), values.tiles.size / 4, average.tiles, values.tiles, shares)
 
     def transpose(self, out: Tiled, matrix: Tiled) -> None:
@@ -96,7 +76,6 @@ class GradientRecorder(Recorder):
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 
     def copy(self, out: States, states: States, *, adds: bool = False) -> None:
-        """`out` holds real states."""
         self._by_blocks(updates.copy_states, states, 6, out, states, adds)
 
     def _as_reals(self, states: States) -> States:
@@ -107,7 +86,6 @@ class GradientRecorder(Recorder):
         return out
 
     def _update_edges(self, strengths: Ascent, inner: Inner, data: States, model: States, conditional: bool) -> None:
-        """Few neighbours add little to a field, so these gradients are not centred."""
         from harmonium.backends.cpu.kernels.edges import update_edges
 
         phases: list[np.ndarray] = []

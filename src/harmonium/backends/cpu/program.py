@@ -1,4 +1,4 @@
-"""The primitives. Each method records kernel calls; `run` repeats the record, step after step."""
+"""The primitives of sampling and scoring, as kernel calls."""
 
 from collections.abc import Sequence
 
@@ -20,28 +20,18 @@ from harmonium.formulas import units
 
 class Program(GradientRecorder, ErrorRecorder):
     def read(self, out: States, rows: Rows, batches: np.ndarray, *, redraw: bool = False) -> None:
-        """Load the rows that the schedule `batches` names.
-
-        Binary states are drawn from grey values: anew at each step if `redraw`, else alike for equal rows.
-        """
         tags = rows.fingerprints.view(np.int64)[: None if rows.is_grey else 0]
         self._by_rows(read_rows, out, 100, out, rows.source, batches, tags, self._next_key(), redraw)
 
     def refresh_rows(self) -> None:
-        """Take note that the matrices which `read` was given have been overwritten. Here they are read in place."""
+        """Matrices are read in place."""
 
     def write(self, states: States, out: np.ndarray) -> None:
-        """Step t stores its rows in the float32 array `out`, from row t · states.n_rows on."""
         self._by_rows(write_rows, states, 60, states, out)
 
     def field(
         self, out: States, bias: Tiled | None, inputs: Sequence[tuple[States, Tiled]], *, follow_flips: bool = False
     ) -> None:
-        """out = bias + Σ states × weights. Without `bias`, the sum is added to `out`.
-
-        `follow_flips` promises that the parameters stay fixed and that nothing else writes to `out`, so that
-        the last field can be corrected by the few binary units that changed.
-        """
         start = bias.tiles if bias else NO_TILES
         if not inputs:
             self._by_tiles(products.add_field, out, 6, start, self._factor(NO_STATES), start, 0)
@@ -52,7 +42,6 @@ class Program(GradientRecorder, ErrorRecorder):
             start = NO_TILES
 
     def add_inner_field(self, out: States, states: States, inner: Inner) -> None:
-        """out += states × the couplings within their layer."""
         if inner.is_sparse:
             self._in_turn(out, states, inner, FIELD, 1, Path.of(out.n_units, None, None), None, True, None)
         elif inner.values:
@@ -72,13 +61,6 @@ class Program(GradientRecorder, ErrorRecorder):
         n_sweeps: int = 1,
         metropolis: bool = False,
     ) -> None:
-        """Replace the fields by `means`, and fill `draws`. Without `inner`, the units are binary.
-
-        `betas` and `base` temper the fields; the schedule `betas` has a number for each step, or for each row.
-
-        Units with couplings are updated one after another, from `start` or else from ½, and stay where `free` is
-        off. Without `draws` each is set to its mean, which is mean field. `means` are those at a unit's last turn.
-        """
         path = Path.of(fields.n_units, betas, base)
         if inner and (inner.values or inner.units.family is None):
             mode = MEAN if draws is None else METROPOLIS if metropolis else DRAW
@@ -94,11 +76,9 @@ class Program(GradientRecorder, ErrorRecorder):
             self._by_tiles(activate_real, fields, 200 if draws else 60, path, *_real_family(inner), *outputs)
 
     def clamp(self, states: States, free: States, given: States) -> None:
-        """Keep the states where `free` is on; elsewhere take `given`, which is zero in free cells."""
         self._by_blocks(activation.clamp, states, 4, states, free, given)
 
     def relax(self, means: States, targets: States, changes: States, free: States | None, tolerance: float) -> None:
-        """Move the `free` means that are further than `tolerance` from their targets, and note the `changes`."""
         from harmonium.backends.cpu.kernels.relaxation import relax
 
         self._by_tiles(relax, targets, 15, means, changes, free or NO_STATES, tolerance)
@@ -112,7 +92,6 @@ class Program(GradientRecorder, ErrorRecorder):
         betas: np.ndarray | None = None,
         base: Tiled | None = None,
     ) -> None:
-        """Add sign · Σ log-normalisers over each row's units, which are all of one family but the categorical."""
         path = Path.of(fields.n_units, betas, base)
         if inner is None or inner.units.is_binary:
             self._by_tiles(tallies.add_log_normalisers, fields, 50, path, sign, tally.parts)
@@ -124,14 +103,12 @@ class Program(GradientRecorder, ErrorRecorder):
     def add_linear_terms(
         self, tally: Tally, states: States, factors: Tiled | States, scales: np.ndarray | None = None
     ) -> None:
-        """Add scale · Σ states · factors for each row. The factors are a vector, or real states."""
         tiles = factors.tiles if isinstance(factors, Tiled) else factors.values
         self._by_tiles(tallies.add_linear_terms, states, 10, tiles, False, by_step_and_row(scales), tally.parts)
 
     def add_square_terms(
         self, tally: Tally, states: States, log_precision: Tiled, scales: np.ndarray | None = None
     ) -> None:
-        """Add scale · Σ −(precision − 1) · states² / 2 for each row."""
         arguments = log_precision.tiles, True, by_step_and_row(scales), tally.parts
         self._by_tiles(tallies.add_linear_terms, states, 30, *arguments)
 
@@ -143,10 +120,6 @@ class Program(GradientRecorder, ErrorRecorder):
         distance: int,
         refusals: np.ndarray | None = None,
     ) -> None:
-        """Swap row r of `these` with row r + `distance` of `those`, by the chance exp(their sums), and clear the tally.
-
-        With a distance, even and odd groups of that many rows take turns. `refusals[0]` gets the share refused.
-        """
         from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_rows
 
         swaps, refusals = np.zeros(these[0].n_rows, np.int64), np.zeros(0, np.float32) if refusals is None else refusals
@@ -155,14 +128,12 @@ class Program(GradientRecorder, ErrorRecorder):
             self._by_blocks(swap_rows, first, 4, first, second, swaps, distance)
 
     def add_flip_gains(self, out: States, states: States, inner: Inner, fields: States, weights: Tiled) -> None:
-        """Add to each unit's log-odds what comes from summing out the binary neighbours that have `fields`."""
         site_starts = inner.units.spread(np.where(inner.units.families == units.BINARY, -1, inner.units.starts[:-1]))
         cycles = states.n_rows * states.n_units * len(fields.values) * 60
         arguments = out, states, site_starts, fields, weights.tiles
         self.call(tallies.add_flip_gains, len(states.bits) * states.n_rows, cycles, *arguments)
 
     def record_squared_error(self, tally: Tally, states: States, others: States) -> None:
-        """Step t sets slot t mod the tally's length to the sum over all rows."""
         self._by_blocks(tallies.record_squared_error, states, 8, states, others, tally.parts)
 
     def _in_turn(

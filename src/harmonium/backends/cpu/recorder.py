@@ -1,40 +1,32 @@
 """Record kernel calls, cut into tasks, and repeat the record step after step."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from harmonium.backends.cpu import scheduler
-from harmonium.backends.cpu.buffers import ROW_GROUP, States, n_groups, padded
+from harmonium.backends.cpu.buffers import ROW_GROUP, States, Tiled, n_groups, padded
 from harmonium.backends.cpu.compiler import Kernel, compile_kernels
+from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
+from harmonium.backends.cpu.kernels.tallies import Tally
+from harmonium.backends.cpu.kernels.updates import Ascent
 from harmonium.backends.cpu.threads import threads_worth_starting
+from harmonium.backends.interface import Program
 
 # Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
 _CYCLES_PER_SLICE = 400_000_000
 
 
-class Recorder:
-    """A draw depends on the seed, the primitive's place in the record, the step, the row and the unit."""
-
+class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
     def __init__(self, n_threads: int, seed: Any) -> None:
+        super().__init__(seed, _CYCLES_PER_SLICE)
         self._n_threads = n_threads
-        self._seed = seed
-        self._keys: Any = None
         self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
         self._factors: list[Factor] = []
         self._first_factors: dict[Any, Factor] = {}
         self._fusing: tuple[States, list[int]] | None = None
-        self._period = 1
-        self._cycles = 1.0
-
-    @property
-    def steps_per_slice(self) -> int:
-        """Steps that take about a tenth of a second."""
-        return max(1, int(_CYCLES_PER_SLICE / self._cycles))
 
     def run(self, start: int, stop: int) -> None:
         calls = np.array(self._calls, np.int64)
@@ -55,13 +47,6 @@ class Recorder:
         self._fusing = None
         self._cycles += (cycles + 200) / self._period
 
-    @contextmanager
-    def every(self, period: int) -> Iterator[None]:
-        """What is recorded inside runs only at steps that `period` divides."""
-        self._period, self._fusing = period, None
-        yield
-        self._period, self._fusing = 1, None
-
     def _factor(self, states: States, **form: bool) -> Factor:
         # Products with the same states make their lists in the same place, which then stays in the cache.
         key = id(states.bits), states.n_rows, form.get("transposed")
@@ -73,10 +58,6 @@ class Recorder:
             self._first_factors[key] = factor
         self._factors.append(factor)
         return factor
-
-    def _next_key(self) -> int:
-        self._keys = self._keys or np.random.PCG64(self._seed)
-        return int(self._keys.random_raw()) - 2**63
 
     # In these three, `cycles` is the cost for one block of one row.
 
@@ -95,7 +76,7 @@ class Recorder:
         fusing = self._fusing
         self.call(kernel, n_tasks, cycles * n_blocks * states.n_rows, states, chunk, *arguments)
         # Kernels that work tile by tile on the same states run as one, while the tile is in the nearest cache.
-        if fusing and fusing[0] is states:
+        if fusing and fusing[0] is states and fusing[1][scheduler.PERIOD] == self._period:
             fusing[1][scheduler.N_FUSED] += 1
             self._calls[-1][scheduler.N_FUSED] = 0
             self._fusing = fusing
