@@ -8,9 +8,11 @@ import functools
 import hashlib
 import inspect
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, get_origin
@@ -18,10 +20,13 @@ from typing import Annotated, Any, TypeAlias, get_origin
 import numpy as np
 from numba import cfunc, njit, types
 from numba.core import config
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from harmonium import formulas
 from harmonium.backends.cpu.lanes import array_at
+from harmonium.backends.cpu.linking import HelperCompiler
+from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import F64, I64
 
 Floats1: TypeAlias = Annotated[np.ndarray, np.float32, 1]
@@ -41,8 +46,9 @@ Thread: TypeAlias = np.intp | int  # Whatever is passed, the kernel sees the num
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-routine: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inline: Callable[[Any], Any] = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+_HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler, **_OPTIONS}
+routine: Callable[[Any], Any] = njit(**_HELPER_OPTIONS)
+inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
 _KERNELS: list["Kernel"] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
@@ -76,16 +82,38 @@ class Kernel:
         entry.__qualname__ = f"{self.body.__name__}_{_source_digest()}"
         signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
         try:
+            with suppress(EOFError, pickle.UnpicklingError):
+                self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
+                return
+            FunctionCache(entry).flush()  # A crash of the machine has cut its files short.
             self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
-        except (RuntimeError, OSError):  # No folder can be written.
+        except (RuntimeError, OSError):
+            _say_once("compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a writable folder with room")
             self.compiled = cfunc(signature, **_OPTIONS)(entry)
 
 
 def compile_kernels() -> None:
-    with _COMPILING:
-        for kernel in _KERNELS:
-            if kernel.compiled is None:
-                kernel.compile()
+    """On a thread of their own: Ctrl-C would wait for LLVM, and then be lost in its callbacks."""
+    if all(kernel.compiled for kernel in _KERNELS):
+        return
+    is_abandoned = False
+
+    def compile_missing() -> None:
+        with _COMPILING:
+            for kernel in _KERNELS:
+                if kernel.compiled is None and not is_abandoned:
+                    kernel.compile()
+
+    def try_aside() -> None:
+        with suppress(Exception):  # The caller meets the same error below.
+            compile_missing()
+
+    try:
+        for thread in started([try_aside]):
+            thread.join()
+        compile_missing()
+    finally:
+        is_abandoned = True
 
 
 class _Slot:
@@ -135,7 +163,8 @@ def _unpacker(layout: list[_Slot]) -> Any:
         return context.make_tuple(builder, kind, [slot.unpack(context, builder, words, args[1]) for slot in layout])
 
     def typing(_: Any, pointer: Any, thread: Any) -> Any:
-        _announce()  # Numba types a function only when the cache does not have it.
+        # Numba types a function only when the cache does not have it.
+        _say_once("compiling kernels for this processor, once per installation")
         return kind(pointer, thread), emit
 
     return intrinsic(typing)
@@ -150,8 +179,8 @@ def _entry(words: Any, step: int, task: int, thread: int) -> None:
 
 
 @functools.cache
-def _announce() -> None:
-    print("harmonium: compiling kernels for this processor, once per installation", file=sys.stderr, flush=True)
+def _say_once(message: str) -> None:
+    print(f"harmonium: {message}", file=sys.stderr, flush=True)
 
 
 @functools.cache

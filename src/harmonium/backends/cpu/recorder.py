@@ -11,7 +11,7 @@ from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent
-from harmonium.backends.cpu.threads import threads_worth_starting
+from harmonium.backends.cpu.threads import elapsed_cycles, threads_worth_starting
 from harmonium.backends.interface import Program
 
 # Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
@@ -21,7 +21,7 @@ _CYCLES_PER_SLICE = 400_000_000
 class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
     def __init__(self, n_threads: int, seed: Any) -> None:
         super().__init__(seed, _CYCLES_PER_SLICE)
-        self._n_threads = n_threads
+        self._n_threads, self._most_tasks, self._elapsed = n_threads, 1, 1.0
         self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
         self._factors: list[Factor] = []
@@ -35,7 +35,9 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         for first in range(start, stop, self.steps_per_slice):
             n_steps = min(self.steps_per_slice, stop - first)
             useful = threads_worth_starting(n_steps * self._cycles, n_steps * len(calls))
-            scheduler.run(calls, first, first + n_steps, min(self._n_threads, useful), self._kept_alive)
+            scheduler.run(
+                calls, first, first + n_steps, min(self._n_threads, self._most_tasks, useful), self._kept_alive
+            )
 
     def call(self, kernel: Kernel, n_tasks: int, cycles: float, *arguments: Any) -> None:
         """Record a kernel. `cycles` is its rough cost, which sets thread counts but never results."""
@@ -46,6 +48,10 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         self._calls.append([kernel.compiled.address, words.ctypes.data, n_tasks, self._period, 1])
         self._fusing = None
         self._cycles += (cycles + 200) / self._period
+        self._elapsed += (elapsed_cycles(cycles, n_tasks, self._n_threads) + 200) / self._period
+        # More threads get longer slices, or starting them would soon cost more than they save.
+        self._cycles_per_slice = _CYCLES_PER_SLICE * self._cycles / self._elapsed
+        self._most_tasks = max(self._most_tasks, n_tasks)
 
     def _factor(self, states: States, **form: bool) -> Factor:
         # Products with the same states make their lists in the same place, which then stays in the cache.

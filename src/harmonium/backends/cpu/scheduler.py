@@ -7,7 +7,7 @@ of the others', so a thread that the system has put aside holds up nothing but t
 
 import ctypes
 import sys
-import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, inline
+from harmonium.backends.cpu.lanes import pointer_to
+from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import I32, I64
 
 # A call's row: the kernel, its packed arguments, its tasks, the steps between its runs, and how many
@@ -41,10 +43,8 @@ def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> N
     def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
         _work.compiled.ctypes(words.ctypes.data_as(ctypes.POINTER(ctypes.c_int64)), start, 0, thread)
 
-    helpers = [threading.Thread(target=work, args=(thread,)) for thread in range(1, n_threads)]
     try:
-        for helper in helpers:
-            helper.start()
+        helpers = started(partial(work, thread) for thread in range(1, n_threads))
     finally:
         # An interrupt must not leave steps half done, or kernels running on freed arrays.
         work(0)
@@ -53,8 +53,7 @@ def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> N
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(data, [builder.mul(args[1], I64(_WORDS_APART))])
+    return builder.bitcast(pointer_to(context, builder, signature.args[0], args[0], args[1:2], 1), I64.as_pointer())
 
 
 @intrinsic

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from harmonium.backends.cpu.buffers import aligned_zeros, n_groups
 from harmonium.backends.cpu.compiler import Bytes2, Kernel, Longs2
+from harmonium.backends.cpu.lanes import pointer_to
 from harmonium.backends.cpu.vector import I64
 
 if TYPE_CHECKING:
@@ -38,11 +38,8 @@ def _count_differences(_: Any, rows: Any, row: Any, other: Any, site: Any) -> An
     """Between two rows, in the 64 columns from `site` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, args[0])
-        width = builder.extract_value(array.shape, 1)
-        pointer = ir.VectorType(ir.IntType(8), _SITES_AT_ONCE).as_pointer()
-        starts = (builder.gep(array.data, [builder.add(builder.mul(index, width), args[3])]) for index in args[1:3])
-        first, second = (builder.load(builder.bitcast(start, pointer), align=1) for start in starts)
+        starts = (pointer_to(context, builder, rows, args[0], [at, args[3]], _SITES_AT_ONCE) for at in args[1:3])
+        first, second = (builder.load(start, align=1) for start in starts)
         return builder.ctpop(builder.bitcast(builder.icmp_unsigned("!=", first, second), I64))
 
     return types.int64(rows, types.int64, types.int64, types.int64), emit
