@@ -18,10 +18,10 @@ lint: .venv/installed-dev
 UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 bench: .venv/installed-bench
-	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),--data "$(DATA)") $(if $(PEERS),--peers "$(PEERS)")
+	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),"$(DATA)") $(if $(ONLY),--only "$(ONLY)") $(if $(PEERS),--peers "$(PEERS)")
 
 quality: .venv/installed-bench
-	$(UNTUNED) $(BIN)/python benchmarks/quality.py "$(or $(DATA),$(error give DATA=FOLDER))" $(if $(PEERS),--peers "$(PEERS)")
+	$(UNTUNED) $(BIN)/python benchmarks/quality.py "$(or $(DATA),$(error give DATA=FOLDER))"
 
 PAPERS := hinton_salakhutdinov_2006 hinton_osindero_teh_2006 salakhutdinov_murray_2008 salakhutdinov_hinton_2009
 

@@ -1,13 +1,10 @@
 """Measure the default RBM and its likelihoods: density benchmarks, clusters, intervals, and time beside rbms."""
 
-import argparse
 import importlib
-import sys
-from pathlib import Path
 
 import numpy as np
 from mnist import grey_images, sampled
-from quality import timed, timed_fit
+from runner import command_line, measure, timed, timed_fit
 from scipy.special import expit
 
 import harmonium as hm
@@ -121,20 +118,11 @@ def race_mushrooms(arguments):
     race(arguments, *(density_rows(arguments, "mushrooms", split) for split in ("train", "valid")), 224)
 
 
-FIGURES = {f.__name__: f for f in (density, clusters, trap, intervals, small, race_mnist, race_mushrooms)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with mnist/ and density/")
-    parser.add_argument("figures", nargs="*", help=f"some of {', '.join(FIGURES)} (default: all)")
-    parser.add_argument("--seed", type=int, default=0)
+    parser = command_line(__doc__, "mnist/ and density/")
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--peer-seconds", type=float, default=600)
     parser.add_argument("--peer-chains", type=int, default=100, help="also its batch size; its default is 2,000")
     parser.add_argument("--peer-sweeps", type=int, default=3, help="its default is 100")
     parser.add_argument("--peer-rate", type=float, default=0.3, help="its default is 0.01")
-    arguments = parser.parse_intermixed_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    for name in arguments.figures or FIGURES:
-        print(f"\n{name}: {FIGURES[name].__doc__}")
-        FIGURES[name](arguments)
+    measure(parser, [density, clusters, trap, intervals, small, race_mnist, race_mushrooms])

@@ -1,21 +1,14 @@
 """Measure the general Boltzmann machine: quality of fit, speed beside the peers, and memory."""
 
-import argparse
 import importlib
 import itertools
-import multiprocessing
-import resource
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
 from joblib import cpu_count
-from quality import timed_fit
+from runner import command_line, in_fresh_process, measure, peak_bytes, race, timed_fit
 from scipy.io import loadmat
 from scipy.special import logsumexp
-from speed import microseconds_per_step
 
 import harmonium as hm
 from harmonium.backends import get_backend
@@ -34,16 +27,6 @@ MOST_EPOCHS, MOST_SWEEPS = 5_000, 16_384
 def peers():
     """Imported late: the other figures run without the peers installed."""
     return importlib.import_module("general_peers")
-
-
-def in_fresh_process(function, *arguments, **options):
-    """Started by a fork server, because a spawned process would inherit this one's peak memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *arguments, **options).result()
-
-
-def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def symmetric_normal(rng, size):
@@ -206,18 +189,6 @@ def rf00379(arguments):
     print(f"harmonium did not reach r = {TARGET_PEARSON}")
 
 
-def gibbs(arguments):
-    """Gibbs updates per second on a dense 512-spin glass at its transition, against dwave-samplers."""
-    couplings, model = glass(arguments.seed)
-    contenders = {"harmonium": lambda: model.sample(N_CHAINS, n_steps=N_SWEEPS, random_state=arguments.seed)}
-    contenders |= dwave_contenders(peers().dwave_gibbs, couplings)
-    times = microseconds_per_step(contenders, N_SPINS * N_CHAINS * N_SWEEPS)
-    for name, states in contenders.items():
-        energy = energies_per_spin(couplings, states()).mean()  # Shows that all sample the same distribution.
-        speed_up = "" if name == "harmonium" else f", speed-up {times[name] / times['harmonium']:.1f}x"
-        print(f"{name}: {1 / times[name]:,.1f} million updates/s, mean energy {energy:.3f} per spin{speed_up}")
-
-
 def anneal(arguments):
     """Time to the median energy of dwave-samplers' default 1,000 sweeps, on a dense 512-spin glass."""
     couplings, model = glass(arguments.seed)
@@ -238,7 +209,7 @@ def anneal(arguments):
     if reached > target:
         print("harmonium did not reach the target")
         return
-    seconds = microseconds_per_step({"harmonium": ours(n_steps)} | contenders, 1e6)
+    seconds = race({"harmonium": ours(n_steps)} | contenders)[1]
     print(f"harmonium: {seconds['harmonium']:.3f} s")
     for name in contenders:
         print(f"{name}: {seconds[name]:.3f} s, speed-up {seconds[name] / seconds['harmonium']:.1f}x")
@@ -263,17 +234,8 @@ def memory(arguments):
         print(f"{method}: {peak / 1e6:,.0f} MB, {peak / matrix:.2f} times the float32 couplings, {seconds:.0f} s")
 
 
-FIGURES = {figure.__name__: figure for figure in (kl, nltcs, retina, kunitz, gibbs, anneal, memory, rf00379)}
-
-
-def main():
-    listing = "\n".join(f"  {name:8} {figure.__doc__}" for name, figure in FIGURES.items())
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"figures:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("data", type=Path, help="a folder with density/, retina/ and alignments/")
-    parser.add_argument("figures", nargs="*", help="the figures to measure (default: all)")
-    parser.add_argument("--seed", type=int, default=0)
+if __name__ == "__main__":
+    parser = command_line(__doc__, "density/, retina/ and alignments/")
     parser.add_argument("--peer-seconds", type=float, default=3_600, help="stop adabmDCA after this long; 0 skips it")
     parser.add_argument("--peer-chains", type=int, help="adabmDCA's chains (its default: 10,240)")
     parser.add_argument("--peer-rate", type=float, help="adabmDCA's learning rate (its default: 0.01)")
@@ -283,15 +245,4 @@ def main():
         default="pcd",
         help="adabmDCA's defaults in Python (pcd) or on its command line (ptt)",
     )
-    arguments = parser.parse_intermixed_args()
-    if unknown := [name for name in arguments.figures if name not in FIGURES]:
-        parser.error(f"no figure is called {unknown[0]!r}; choose from {', '.join(FIGURES)}")
-
-    sys.stdout.reconfigure(line_buffering=True)
-    for name in arguments.figures or FIGURES:
-        print(f"\n{name}: {FIGURES[name].__doc__}")
-        FIGURES[name](arguments)
-
-
-if __name__ == "__main__":
-    main()
+    measure(parser, [kl, nltcs, retina, kunitz, anneal, memory, rf00379])

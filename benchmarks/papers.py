@@ -1,12 +1,12 @@
 """What the scripts that reproduce papers share: the data, the clock and the table."""
 
-import argparse
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from mnist import grey_images, labels, sampled
+from runner import chosen, command_line
 
 N_VALIDATION_ROWS = 10_000
 
@@ -43,14 +43,11 @@ class Setting(NamedTuple):
 def reproduce(description, experiments):
     """Each experiment takes a `Setting`, and returns its title, the published figure and ours."""
     by_name = {experiment.__name__: experiment for experiment in experiments}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="a folder with MNIST's IDX files in mnist/")
-    parser.add_argument("--only", choices=by_name, help="run one experiment")
+    parser = command_line(description, "MNIST's IDX files in mnist/")
     parser.add_argument("--validation", action="store_true", help="score the last 10,000 training images instead")
     parser.add_argument("--pictures", type=Path, help="a folder to draw into")
     parser.add_argument("--models", type=Path, help="a folder for the classifiers and generative models")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+    arguments, names = chosen(parser, by_name)
 
     images, digits = grey_images(arguments.data), labels(arguments.data)
     if arguments.validation:
@@ -61,8 +58,8 @@ def reproduce(description, experiments):
     setting = Setting(*parts, arguments.seed, arguments.pictures, arguments.models)
 
     print("| Model | Published | harmonium | Minutes | Processor minutes |\n|---|---|---|---|---|")
-    for experiment in [by_name[arguments.only]] if arguments.only else experiments:
+    for name in names:
         wall, processor = time.perf_counter(), time.process_time()
-        cells = experiment(setting)
+        cells = by_name[name](setting)
         minutes = (time.perf_counter() - wall) / 60, (time.process_time() - processor) / 60
-        print("| {} | {} | {} | {:.1f} | {:.1f} |".format(*cells, *minutes), flush=True)
+        print("| {} | {} | {} | {:.1f} | {:.1f} |".format(*cells, *minutes))

@@ -1,14 +1,12 @@
-"""What a skilled user would write or pick instead.
+"""What a skilled user would write or pick instead of the RBM's training and sampling.
 
-Each peer takes binary float32 rows and a hidden size, and returns a function that makes one step for
-every 100 rows.
+Each peer takes float32 rows and a hidden size, and returns a function that makes one step for every 100 rows.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from sklearn.neural_network import BernoulliRBM
 
 ROWS_PER_STEP = 100
 
@@ -25,7 +23,7 @@ def _down(model, h):
     return jax.nn.sigmoid(h @ model["w"].T + model["a"])
 
 
-def _coins(key, p):
+def coins(key, p):
     return jax.random.bernoulli(key, p).astype(jnp.float32)
 
 
@@ -35,9 +33,9 @@ def _gradient(v0, h0, v1, h1):
 
 def _sweep(model, hidden, key):
     first, second = jax.random.split(key)
-    visible = _coins(first, _down(model, hidden))
+    visible = coins(first, _down(model, hidden))
     means = _up(model, visible)
-    return visible, means, _coins(second, means)
+    return visible, means, coins(second, means)
 
 
 def _scanned(step, rows, n_hidden, memory):
@@ -69,7 +67,7 @@ def jax_pcd1(rows, n_hidden):
 def jax_cd1(rows, n_hidden):
     def step(model, velocity, batch, key):
         means = _up(model, batch)
-        echo = _down(model, _coins(key, means))
+        echo = _down(model, coins(key, means))
         gradient = _gradient(batch, means, echo, _up(model, echo))
         gradient["w"] -= 0.0002 * model["w"]
         velocity = jax.tree.map(lambda v, g: 0.9 * v + 0.1 * g, velocity, gradient)
@@ -78,35 +76,46 @@ def jax_cd1(rows, n_hidden):
     return _scanned(step, rows, n_hidden, lambda model: jax.tree.map(jnp.zeros_like, model))
 
 
-def jax_dbm(rows, weights, visible_bias, hidden_biases, n_sweeps):
-    """Plain gradient ascent on a machine with two hidden layers. The product with the data is made once."""
+def jax_gaussian_pcd1(rows, n_hidden):
+    """With variances fixed at 1."""
 
-    def step(carried, inputs):
-        ((w1, w2, a, b1, b2), (v, h1, h2)), (batch, key) = carried, inputs
-        from_below = batch @ w1
-        m1 = jax.nn.sigmoid(2 * from_below + b1)
-        m2 = jax.nn.sigmoid(m1 @ w2 + b2)
-        for _ in range(9):
-            m1 = jax.nn.sigmoid(from_below + m2 @ w2.T + b1)
-            m2 = jax.nn.sigmoid(m1 @ w2 + b2)
-        for keys in jax.random.split(key, (n_sweeps, 3)):
-            v = _coins(keys[0], jax.nn.sigmoid(h1 @ w1.T + a))
-            h1 = _coins(keys[1], jax.nn.sigmoid(v @ w1 + h2 @ w2.T + b1))
-            h2 = _coins(keys[2], top := jax.nn.sigmoid(h1 @ w2 + b2))
-        gradients = (
-            batch.T @ m1 - v.T @ h1,
-            m1.T @ m2 - h1.T @ top,
-            *((x - y).sum(0) for x, y in [(batch, v), (m1, h1), (m2, top)]),
-        )
-        return (tuple(p + 1e-5 * g for p, g in zip(carried[0], gradients, strict=True)), (v, h1, h2)), None
+    def step(model, hidden, batch, key):
+        first, second = jax.random.split(key)
+        visible = hidden @ model["w"].T + model["a"] + jax.random.normal(first, batch.shape)
+        gradient = _gradient(batch, _up(model, batch), visible, means := _up(model, visible))
+        return jax.tree.map(lambda p, g: p + 0.001 * g, model, gradient), coins(second, means)
 
-    model = tuple(jnp.asarray(p, jnp.float32) for p in (*weights, visible_bias, *hidden_biases))
-    chains, batches = (
-        tuple(jnp.zeros((100, len(bias))) for bias in model[2:]),
-        jnp.asarray(rows, jnp.float32).reshape(-1, 100, rows.shape[1]),
-    )
-    run = jax.jit(lambda *inputs: jax.lax.scan(step, (model, chains), inputs)[0])
-    return lambda: jax.block_until_ready(run(batches, jax.random.split(jax.random.key(0), len(batches))))
+    return _scanned(step, rows, n_hidden, _chains)
+
+
+def jax_tempering(rows, n_hidden, n_temperatures=12):
+    betas = jnp.linspace(1, 0, n_temperatures)[:, None, None] ** 2
+
+    def step(model, memory, batch, key):
+        (hidden, parity), keys, rungs = memory, jax.random.split(key, 3), jnp.arange(n_temperatures)
+        visible = coins(keys[0], jax.nn.sigmoid(betas * (hidden @ model["w"].T + model["a"])))
+        fields, own = visible @ model["w"] + model["b"], visible @ model["a"]
+        partners = (rungs + 1 - 2 * ((rungs + parity) % 2)).clip(0, n_temperatures - 1)
+        here, there = (b[..., 0] * own + jax.nn.softplus(b * fields).sum(-1) for b in (betas, betas[partners]))
+        chances = jnp.log(jax.random.uniform(keys[1], own.shape))[jnp.minimum(rungs, partners)]
+        swaps = (chances < there - here + (there - here)[partners])[..., None]
+        means = jax.nn.sigmoid(betas * jnp.where(swaps, fields[partners], fields))
+        gradient = _gradient(batch, _up(model, batch), jnp.where(swaps[0], visible[1], visible[0]), means[0])
+        return jax.tree.map(lambda p, g: p + 0.05 * g, model, gradient), (coins(keys[2], means), 1 - parity)
+
+    return _scanned(step, rows, n_hidden, lambda model: (jnp.stack([_chains(model)] * n_temperatures), 0))
+
+
+def jax_ratings(rows, n_hidden, n_levels=5):
+    """CD-1 on dense one-hot ratings, in which an unrated item is all zeros."""
+
+    def step(model, _, batch, key):
+        means, by_item = _up(model, batch), (len(batch), -1, n_levels)
+        chances = jax.nn.softmax((coins(key, means) @ model["w"].T + model["a"]).reshape(by_item))
+        echo = (chances * batch.reshape(by_item).sum(-1, keepdims=True)).reshape(batch.shape)
+        return jax.tree.map(lambda p, g: p + 0.05 * g, model, _gradient(batch, means, echo, _up(model, echo))), None
+
+    return _scanned(step, rows, n_hidden, lambda model: None)
 
 
 def torch_cd1(rows, n_hidden):
@@ -125,8 +134,3 @@ def torch_cd1(rows, n_hidden):
             optimizer.step()
 
     return one_pass
-
-
-def sklearn_pcd1(rows, n_hidden):
-    peer = BernoulliRBM(n_hidden, learning_rate=0.05, batch_size=ROWS_PER_STEP, n_iter=1)
-    return lambda: peer.fit(rows)

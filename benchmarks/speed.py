@@ -1,74 +1,89 @@
-"""Time harmonium's public calls beside the peers, in one run."""
+"""Time harmonium's public calls beside their fastest peers, in one table."""
 
-import argparse
+import json
+import os
 import runpy
-import time
-from pathlib import Path
+import statistics
+import subprocess
+import sys
+import warnings
 
+import commands  # noqa: F401 (it adds its rows)
 import numpy as np
-from mnist import grey_images, sampled, stand_in_images
-from sklearn.datasets import load_digits
+import peers
+from cases import CASES, ENVIRONMENTS, images
+from costs import COSTS
+from runner import chosen, command_line, race
+from works import SAME, SAMPLING, TRAINING, WORKS
 
-import harmonium as hm
-
-ROWS_PER_STEP = 100
-LAPS = 7
-
-
-def microseconds_per_step(passes, n_steps):
-    """Medians over laps. The contenders take turns, so that a slow spell of the machine hits them all."""
-    laps = []
-    for _ in range(1 + LAPS):
-        laps.append([])
-        for one_pass in passes.values():
-            time.sleep(0.1)  # Lets the last contender's threads stop spinning.
-            start = time.perf_counter()
-            one_pass()
-            laps[-1].append(time.perf_counter() - start)
-    return dict(zip(passes, np.median(laps[1:], axis=0) / n_steps * 1e6, strict=True))
+ROWS = {
+    f"{name}: {case}": (name, case)
+    for case in [*CASES, *ENVIRONMENTS]
+    for name, work in WORKS.items()
+    if case in ("usual", *work.cases)
+}
 
 
-def compare(rows, n_hidden, peers):
-    n_steps, fresh = len(rows) // ROWS_PER_STEP, np.random.default_rng(0)
-    trained = hm.RBM(n_hidden, n_epochs=20, random_state=0, verbose=False).fit(rows)
-    pcd = hm.RBM(n_hidden, method="pcd", n_epochs=1, verbose=False)
-    cd = hm.RBM.hinton2006(n_hidden, 1, verbose=False)
-    jobs = [
-        ("PCD-1 training", lambda: pcd.fit(rows), ["jax_pcd1", "sklearn_pcd1"]),
-        ("CD-1, 2006 recipe", lambda: cd.fit(rows), ["jax_cd1", "torch_cd1"]),
-        ("Gibbs sweep", lambda: trained.sample(100, n_steps=n_steps), ["jax_gibbs"]),
-        (
-            "AIS temperature",
-            lambda: trained.log_partition("ais", n_temperatures=n_steps, n_runs=100, random_state=fresh),
-            ["jax_gibbs"],
-        ),
-    ]
-    for job, ours, names in jobs:
-        times = microseconds_per_step({"ours": ours} | {name: peers[name](rows, n_hidden) for name in names}, n_steps)
-        others = ", ".join(f"{name} {times[name]:,.0f}" for name in names)
-        ratio = min(times[name] for name in names) / times["ours"]
-        print(
-            f"| {rows.shape[1]} × {n_hidden} | {job} | {times['ours']:,.0f} | {others} | {ratio:.1f}x |",
-            flush=True,
-        )
+def measured(works, case, n_laps):
+    """Yield each work's name, harmonium's seconds, and the fastest peer with its seconds."""
+    for name in works:
+        ours, others = WORKS[name].contenders(case)
+        results, seconds = race({"harmonium": ours} | others, n_laps)
+        for peer in others if WORKS[name].kind == SAME else ():
+            np.testing.assert_allclose(results[peer], results["harmonium"], 1e-3, 1e-3, err_msg=f"{name}, {peer}")
+        fastest = min(others, key=seconds.get)
+        yield name, seconds["harmonium"], fastest, seconds[fastest]
+
+
+def measured_elsewhere(case):
+    """The libraries read their variables as they load, so these rows need a process of their own."""
+    command, variables = [sys.executable, *sys.argv, "--inside", case], os.environ | ENVIRONMENTS[case]
+    output = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True).stdout
+    return map(json.loads, output.splitlines())
+
+
+def milliseconds(seconds):
+    return f"{1_000 * seconds:,.{2 if seconds < 0.001 else 1 if seconds < 0.1 else 0}f}"
+
+
+def print_table(works_by_case, grey, n_laps):
+    print("| Work | Case | harmonium, ms | Fastest peer, ms | Speed-up |\n|---|---|---|---|---|")
+    ratios = []
+    for case, works in works_by_case.items():
+        found = measured(works, CASES[case](grey), n_laps) if case in CASES else measured_elsewhere(case)
+        for name, ours, peer, theirs in found:
+            print(f"| {name} | {case} | {milliseconds(ours)} | {peer} {milliseconds(theirs)} | {theirs / ours:.2f}x |")
+            ratios.append((theirs / ours, WORKS[name].kind))
+    print(f"\n{sum(ratio >= 1 for ratio, _ in ratios)} of {len(ratios)} rows are at least as fast as their peer.")
+    if main := [ratio for ratio, kind in ratios if kind in (TRAINING, SAMPLING)]:
+        print(f"Geometric mean of the {len(main)} training and sampling rows: {statistics.geometric_mean(main):.2f}x")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with MNIST's IDX files in mnist/")
-    parser.add_argument("--peers", default=Path(__file__).with_name("peers.py"), help="another file of peers")
-    arguments = parser.parse_args()
-    peers = runpy.run_path(str(arguments.peers))
+    parser = command_line(__doc__, "MNIST's IDX files in mnist/; else enlarged digits stand in", needs_data=False)
+    parser.add_argument("--laps", type=int, default=3)
+    parser.add_argument("--peers", help="a file whose functions replace those of the same names in peers.py")
+    parser.add_argument("--inside", choices=ENVIRONMENTS, help="used by the script itself: print that case as JSON")
+    arguments, names = chosen(parser, [*ROWS, *COSTS])
+    if arguments.peers:
+        others = runpy.run_path(arguments.peers)
+        vars(peers).update({name: others[name] for name in others if name.startswith(("jax_", "torch_"))})
+    warnings.simplefilter("ignore")  # Briefly trained models are worth warnings that say nothing of speed.
 
-    print("784 columns:", "MNIST" if arguments.data else "enlarged scikit-learn digits (give DATA= for MNIST)")
-    print("| Shape | Work | harmonium, µs | Peers, µs | Speed-up |\n|---|---|---|---|---|")
-    compare(
-        sampled(grey_images(arguments.data)[:30_000] if arguments.data else stand_in_images(30_000)),
-        500,
-        peers,
-    )
-    compare(sampled(np.resize(load_digits().data / 16, (30_000, 64))), 32, peers)
-    compare(sampled(np.full((5_000, 2_000), 0.5)), 2_000, peers)  # Coin flips leave no sparsity to use.
+    grey, works_by_case = images(arguments.data), {}
+    for name, case in (ROWS[name] for name in names if name in ROWS):
+        works_by_case.setdefault(case, []).append(name)
+    if arguments.inside:
+        for row in measured(works_by_case[arguments.inside], CASES["usual"](grey), arguments.laps):
+            print(json.dumps(row))
+        return
+    if works_by_case:
+        print_table(works_by_case, grey, arguments.laps)
+    if costs := [COSTS[name] for name in names if name in COSTS]:
+        print("\n| Figure | Measured | Limit |\n|---|---|---|")
+        for cost in costs:
+            for cells in cost(grey):
+                print("| {} | {} | {} |".format(*cells))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,8 @@
 """Measure harmonium on real tables: imputation beside missForest, the scikit-learn drop-in, and ratings."""
 
-import argparse
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-from general import in_fresh_process, peak_bytes
-from quality import timed
+from runner import command_line, in_fresh_process, measure, peak_bytes, timed
 from scipy import ndimage, sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
@@ -149,16 +144,7 @@ def clusters(arguments):
         print(f"{n_columns} columns, apart in {n_apart}, scale {scale:g}: {shares}, {between}, {seconds:.1f} s")
 
 
-FIGURES = {figure.__name__: figure for figure in (imputation, drop_in, ratings, clusters)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with tables/")
-    parser.add_argument("figures", nargs="*", help=f"some of {', '.join(FIGURES)} (default: all)")
-    parser.add_argument("--seed", type=int, default=0)
+    parser = command_line(__doc__, "tables/")
     parser.add_argument("--peer-masks", type=int, default=5, help="run missForest on only this many masks")
-    arguments = parser.parse_intermixed_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    for name in arguments.figures or FIGURES:
-        print(f"\n{name}: {FIGURES[name].__doc__}")
-        FIGURES[name](arguments)
+    measure(parser, [imputation, drop_in, ratings, clusters])
