@@ -21,6 +21,30 @@ def adam_step(xp: Any, gradient: Any, mean: Any, square: Any, rate: Any, momentu
     return rate / xp.sqrt(square), mean, square
 
 
+def ascent_step(
+    xp: Any,
+    value: Any,
+    gradient: Any,
+    mean: Any,
+    square: Any,
+    rate: Any,
+    momentum: Any,
+    l1: Any,
+    adam: Any,
+    sparse: Any,
+) -> tuple[Any, Any, Any]:
+    """The change and the new running sums, under `adam` or else momentum, and with the penalty `l1` if `sparse`."""
+    if adam:
+        size, mean, square = adam_step(xp, gradient, mean, square, rate, momentum)
+        change = size * mean
+    else:
+        size, mean = rate / (1 - momentum), momentum_step(xp, gradient, mean, rate, momentum)
+        change = mean
+    if sparse:
+        change = shrink(xp, value + change, size * l1) - value
+    return change, mean, square
+
+
 def adam_rate(rate: Any, momentum: Any, n_updates: Any) -> Any:
     """The rate corrected for moments that started at zero. `n_updates` includes the coming one."""
     return rate * (1 - ADAM_MEMORY**n_updates) ** 0.5 / (1 - momentum**n_updates)

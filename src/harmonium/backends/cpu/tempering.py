@@ -1,12 +1,13 @@
 """The path from independent units to a machine, as the kernels see it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from harmonium.backends.cpu.buffers import Tiled, padded
 from harmonium.backends.cpu.compiler import Floats2, Floats3, inline
 from harmonium.backends.cpu.lanes import WIDTH
+from harmonium.formulas import tempering
 
 
 class Path(NamedTuple):
@@ -32,6 +33,4 @@ def beta_at(betas: Floats2, step: int, row: int) -> np.float32:
     return betas[step % len(betas), row if betas.shape[1] > 1 else 0]
 
 
-@inline
-def tempered(own: Any, base: Any, beta: Any) -> Any:
-    return own * beta + (base - base * beta)
+tempered = inline(tempering.tempered)

@@ -1,0 +1,40 @@
+"""The random numbers of `cpu/philox.py`. The key and the step are read from memory, so a graph's replay draws anew."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _words(key, step, rows, counters):
+    counters, rows = tl.broadcast(counters.to(tl.uint32), rows.to(tl.uint32))
+    zeros = tl.zeros(counters.shape, tl.uint32)
+    return tl.philox(key, counters, rows, zeros + step.to(tl.uint32), zeros + (step >> 32).to(tl.uint32))
+
+
+@triton.jit
+def _fraction(words):
+    return ((words >> 1).to(tl.int32).to(tl.float32) + 0.5) * 2.0**-31
+
+
+@triton.jit
+def uniform_tile(key, step, rows, first_column, COLUMNS: tl.constexpr):
+    """For whole blocks of 64 columns."""
+    counters = first_column // 4 + tl.arange(0, COLUMNS // 64)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    a, b, c, d = _words(key, step, rows[:, None, None], counters[None, :, :])
+    words = tl.permute(tl.join(tl.join(a, b), tl.join(c, d)), 0, 1, 4, 2, 3)
+    return _fraction(tl.reshape(words, rows.shape[0], COLUMNS))
+
+
+@triton.jit
+def uniform_at(key, step, rows, columns):
+    """For any cells, at four times the cost."""
+    a, b, c, d = _words(key, step, rows, columns // 64 * 16 + columns % 32 // 2)
+    is_even = columns % 2 == 0
+    return _fraction(tl.where(columns % 64 < 32, tl.where(is_even, a, b), tl.where(is_even, c, d)))
+
+
+@triton.jit(do_not_specialize=["key"])
+def fill_uniform(out, width, key, step, rows, ROWS: tl.constexpr):
+    places, first = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * 64
+    tile = uniform_tile(key, tl.load(step), tl.load(rows + places), first, 64)
+    tl.store(out + places[:, None] * width + first + tl.arange(0, 64)[None, :], tile)
