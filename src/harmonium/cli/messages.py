@@ -1,5 +1,7 @@
 """What the commands print: results on standard output, and one line per notice or error on standard error."""
 
+import atexit
+import gc
 import json
 import re
 import warnings
@@ -9,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 class Interrupted(click.ClickException):
@@ -24,6 +28,12 @@ class _UsageMistake(click.ClickException):
 
 class OneLineGroup(click.Group):
     """A group whose commands report mistakes with neither a traceback nor a screen of usage."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program of its own. Searching the libraries' objects for cycles would take a third of a short run."""
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _one_line_messages():
