@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 
 import harmonium as hm
 
@@ -45,7 +46,10 @@ FITS = {
 def fitted(name, device):
     model, *data = FITS[name]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return type(model)(**model.get_params() | {"device": device}).fit(*data)
+        # Upper layers train on rounded means, whose last bits pick the random numbers. So stacks start alike.
+        if "pretraining_epochs" in model.get_params():
+            return clone(model).fit(*data).set_params(device=device, warm_start=True).fit(*data)
+        return clone(model).set_params(device=device).fit(*data)
 
 
 def learned(model):

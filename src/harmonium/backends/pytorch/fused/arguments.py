@@ -28,15 +28,18 @@ class Tiling(NamedTuple):
 
 
 class Product(NamedTuple):
-    """States × weights. These are one float32 matrix, or one or two of float16, which add up to it."""
+    """States × weights. These are one float32 matrix, or one or two of float16, which add up to it.
 
-    states: Tensor
-    width: int
-    depth: int
-    weights: Tensor
-    lower_half: Tensor | None
-    depth_stride: int
-    column_stride: int
+    No product is one without states: Triton 3.6 cannot compare a tuple with None if it holds a None.
+    """
+
+    states: Any = None
+    width: int = 0
+    depth: int = 0
+    weights: Any = None
+    lower_half: Any = None
+    depth_stride: int = 0
+    column_stride: int = 0
 
     @classmethod
     def of(cls, states: Tensor, weights: Array) -> "Product":
@@ -57,11 +60,11 @@ def _halves(matrix: Array) -> Tensor | None:
 
 
 class Share(NamedTuple):
-    """Row r of this rank is row r · `count` + `own` of all, of which `size` are in use."""
+    """Row r of this rank is row r · `n_ranks` + `own` of all, of which `size` are in use."""
 
     size: Tensor
     own: int
-    count: int
+    n_ranks: int
 
 
 class Summary(NamedTuple):
@@ -80,7 +83,7 @@ class Summary(NamedTuple):
 
 
 class Optimiser(NamedTuple):
-    values: Tensor
+    parameter: Tensor
     mean: Tensor | None
     square: Tensor | None
     mask: Tensor | None

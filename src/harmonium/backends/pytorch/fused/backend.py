@@ -57,7 +57,7 @@ class FusedProgram(FusedUpdates):
                 # They are symmetric, and a unit's row is the quicker to read.
                 products.append(Product.of(states.padded, couplings.transposed()))
             betas = beta(now) if beta else None
-            given = (products or [None])[0], graph, couplings and couplings.padded, betas, base and base.padded
+            given = (products or [Product()])[0], graph, couplings and couplings.padded, betas, base and base.padded
             for k in range(n_sweeps):
                 course = free and free.padded, key + k, now.number, share(now), mode, means and k == n_sweeps - 1
                 kernel(*layer, *given, *course, is_by_row(betas), **shape, num_stages=2 if not draws else 3)

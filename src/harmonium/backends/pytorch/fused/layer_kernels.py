@@ -39,7 +39,7 @@ def tile_place(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 @triton.jit
 def _summarise(summary, states, share, step, band, rows, units, width, IS_BINARY: tl.constexpr):
     size = tl.load(share.size)
-    states = tl.where((rows * share.count + share.own < size)[:, None], states, 0.0)
+    states = tl.where((rows * share.n_ranks + share.own < size)[:, None], states, 0.0)
     scale = 1.0 / size.to(tl.float32)
     if summary.turned.dtype.element_ty == tl.int8:
         # Evenly spread offsets make the rounding right on average.
@@ -98,7 +98,7 @@ def compute_layer(
     band, block, rows, units = tile_place(ROWS, COLUMNS)
     cells = rows[:, None] * width + units[None, :]
     values = tl.zeros((ROWS, COLUMNS), tl.float32)
-    if product is not None:
+    if product.states is not None:
         values = add_product(values, product, rows, units, DEPTH)
     values += tl.load(fields + cells) if bias is None else tl.load(bias + units)[None, :]
     if ACTIVATES:
@@ -110,7 +110,7 @@ def compute_layer(
     if summary is not None and not OF_DRAWS:
         _summarise(summary, values, share, now, band, rows, units, width, False)
     if draws is not None:
-        is_on = uniform_tile(key, now, rows * share.count + share.own, block * COLUMNS, COLUMNS) <= values
+        is_on = uniform_tile(key, now, rows * share.n_ranks + share.own, block * COLUMNS, COLUMNS) <= values
         tl.store(draws + cells, is_on.to(tl.float16))
         if OF_DRAWS:
             _summarise(summary, is_on.to(tl.float32), share, now, band, rows, units, width, True)
@@ -182,7 +182,7 @@ def add_terms(
         else:
             terms *= tl.load(factors + rows[:, None] * factor_stride + units[None, :])
         totals += tl.where((units < n_units)[None, :], terms, 0.0).to(tl.float64)
-    numbers = rows * share.count + share.own
+    numbers = rows * share.n_ranks + share.own
     in_use, slots = numbers < tl.load(share.size), sums + (tl.load(step) * all_rows + numbers) % n_slots
     scale = tl.load(scales + rows, in_use, 0.0) if SCALES_BY_ROW else tl.load(scales)
     tl.store(slots, tl.load(slots, in_use, 0.0) + scale.to(tl.float64) * tl.sum(totals, 1), in_use)

@@ -18,6 +18,8 @@ from harmonium.backends.pytorch.fused.philox import fill_uniform
 from harmonium.backends.pytorch.fused.residents import Resident
 from harmonium.backends.pytorch.timetable import Entry, Now
 
+_NO_PRODUCT = Product()
+
 
 def padded_of(*buffers: Array | States | None) -> list[Tensor]:
     return [buffer.padded for buffer in buffers if buffer]
@@ -44,7 +46,7 @@ class Launch:
 class Computing(Launch):
     bias: Array | None = None
     source: tuple[States, Array] | None = None
-    product: Product | None = None
+    product: Product = _NO_PRODUCT
     activates: bool = False
     keeps: bool = True
     betas: Entry | None = None

@@ -93,7 +93,7 @@ def sweep(
         outside, old = tl.load(fields + cells), tl.load(states + cells, exists[None, :], 0.0).to(tl.float32)
         chances = outside
         if MODE != "mean":
-            chances = uniform_at(key, now, sites[None, :], (rows * share.count + share.own)[:, None])
+            chances = uniform_at(key, now, sites[None, :], (rows * share.n_ranks + share.own)[:, None])
         if couplings is None:
             tempered = path_at(betas, base, outside, rows, units, n_rows, BY_ROW)
             new, means = _activated(tempered, old, chances, level, site_width, is_categorical, LEVELS, MODE)

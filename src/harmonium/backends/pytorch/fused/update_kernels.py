@@ -63,7 +63,7 @@ def _gap_and_offset(side, units, slide):
 @triton.jit
 def _ascend(optimiser, cells, gradient):
     """Store the running sums, and return the old values and their change."""
-    values = tl.load(optimiser.values + cells)
+    values = tl.load(optimiser.parameter + cells)
     gradient -= optimiser.decay * values
     if optimiser.mask is not None:
         gradient *= tl.load(optimiser.mask + cells)
@@ -131,7 +131,7 @@ def update_weights(
 
     cells = rows[:, None] * above.width + columns[None, :]
     values, change = _ascend(optimiser, cells, gradient)
-    tl.store(optimiser.values + cells, values + change)
+    tl.store(optimiser.parameter + cells, values + change)
     if halves is not None:
         tl.store(halves + cells, (values + change).to(tl.float16))
     if above.offset is not None:
@@ -150,4 +150,4 @@ def update_bias(optimiser, side, drifts, n_drifts, slide, UNITS: tl.constexpr):
         for first in range(0, n_drifts, 32):
             parts = first + tl.arange(0, 32)[:, None]
             change -= tl.sum(tl.load(drifts + parts * side.width + units[None, :], parts < n_drifts, 0.0), 0)
-    tl.store(optimiser.values + units, values + change)
+    tl.store(optimiser.parameter + units, values + change)
