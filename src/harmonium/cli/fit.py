@@ -11,7 +11,7 @@ import click
 import harmonium as hm
 from harmonium.cli import options
 from harmonium.cli.fit_report import report_training
-from harmonium.cli.inputs import DataFile, columns_of, find_column, split_labels, suit_to_model
+from harmonium.cli.inputs import DataFile, columns_of, find_column, glimpse, split_labels, suit_to_model
 from harmonium.cli.messages import Interrupted, notify
 from harmonium.cli.models import (
     ESTIMATORS,
@@ -125,6 +125,7 @@ def fit(
 ) -> None:
     """Train a model on the rows or sequences of DATA.
 
+    DATA may be a folder of .npy or Parquet shards, and larger than memory.
     Settings left out are chosen to suit the data, or with --resume stay as they were.
     """
     settings = {name: value for name, value in training_options.items() if value is not None}
@@ -153,7 +154,7 @@ def fit(
     if "visible_mask" in settings:
         settings["visible_mask"] = np.asarray(DataFile(settings["visible_mask"]).read())
 
-    table, labels = split_labels(data.read(), target, labels_path)
+    table, labels = split_labels(data.open(), target, labels_path)
     if column_kinds:
         settings["visible"] = _kinds_by_column(table, settings.get("visible"), column_kinds)
     if resume:
@@ -219,7 +220,7 @@ def _check_fits_mat(model: Any, table: Any, output: Path) -> None:
     from harmonium.data.encoding import Encoding
 
     if kind_of(model) == "rbm" and model.hidden == "binary":
-        encoding, _ = Encoding.learn(get_backend("cpu", model.n_threads), table, model.visible, model.absent)
+        encoding, _ = Encoding.learn(get_backend("cpu", model.n_threads), glimpse(table), model.visible, model.absent)
         if encoding.is_plain:
             return
     raise click.ClickException(

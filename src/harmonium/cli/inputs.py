@@ -1,6 +1,7 @@
 """Read a command's data and labels, in the form that its model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,13 +22,35 @@ class DataFile(NamedTuple):
         keeps = {"keep_spelling": keep_spelling, "keep_empty_rows": self.keep_empty_rows}
         return read_table(self.path, header=self.header, name=self.table_name, **keeps)
 
+    def open(self) -> Any:
+        """For a command that streams: a folder or a large .npy or Parquet file stays on disk, as a `LargeTable`."""
+        from harmonium.data.large.opening import open_large, open_table
+
+        if self.table_name is None and self.path.is_dir():
+            return open_table(self.path)
+        with suppress(ValueError):  # What is no shard, such as an array of text, may still be a table.
+            if self.table_name is None and self.path.is_file() and (table := open_large(self.path)):
+                return table
+        return self.read()
+
     def row_for_row(self) -> "DataFile":
         """For a command whose output must line up with the file's rows."""
         return self._replace(keep_empty_rows=True)
 
 
+def is_on_disk(table: Any) -> bool:
+    from harmonium.data.large.tables import LargeTable
+
+    return isinstance(table, LargeTable)
+
+
+def glimpse(table: Any) -> Any:
+    """The table, or the first rows of one on disk."""
+    return table.head() if is_on_disk(table) else table
+
+
 def columns_of(table: Any) -> list[Any]:
-    return list(getattr(table, "columns", range(table.shape[1])))
+    return list(getattr(glimpse(table), "columns", range(table.shape[1])))
 
 
 def has_names(table: Any) -> bool:
@@ -49,6 +72,7 @@ def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tu
     import pandas as pd
     from scipy import sparse
 
+    from harmonium.data.large.target_column import take_column
     from harmonium.data.readers import read_labels
 
     if target is not None and labels_path:
@@ -57,13 +81,16 @@ def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tu
         labels = read_labels(labels_path, table.shape[0])
         if isinstance(labels.name, str) and labels.name in columns_of(table):
             notify(f"Left the column {labels.name!r} out of the features, as {labels_path} has that name.")
-            table = table.drop(columns=labels.name)
+            table = _adapted(table, lambda rows: rows.drop(columns=labels.name))
         return table, labels
     if target is None:
         return table, None
     if sparse.issparse(table):
         raise click.ClickException("A sparse matrix has no target column. Give its labels with --labels.")
-    frame, column = pd.DataFrame(table, copy=False), find_column(target, columns_of(table), "--target")
+    column = find_column(target, columns_of(table), "--target")
+    if is_on_disk(table):
+        return take_column(table, column)
+    frame = pd.DataFrame(table, copy=False)
     return frame.drop(columns=column), frame[column]
 
 
@@ -75,25 +102,31 @@ def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) 
 
     from harmonium.data.table import PIXEL_SCALE, looks_like_pixels
 
-    encoding = model.encoding_
+    encoding, head = model.encoding_, glimpse(table)
     if sparse.issparse(table):
         return table
-    dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else {table.dtype}
+    dtypes = set(head.dtypes) if isinstance(head, pd.DataFrame) else {head.dtype}
     if dtypes == {np.dtype("U1")} and "categorical" not in encoding.column_units:
         raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
     takes_fractions = may_rescale and encoding.is_plain and encoding.pixel_scale == 1
-    if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(table):
+    if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(head):
         notify(f"Dividing the 0-255 values of {path} by 255, as the model takes values from 0 to 1.")
-        table = table.astype(np.float32) / PIXEL_SCALE
+        table = _adapted(table, lambda rows: rows.astype(np.float32) / PIXEL_SCALE)
     # After --target, a model knows unnamed columns by the positions that they had beside the target.
     is_numbered = encoding.labels is not None and all(isinstance(label, int) for label in encoding.labels)
     if is_numbered and not has_names(table):
         if table.shape[1] == encoding.n_columns:
-            return pd.DataFrame(table, copy=False).set_axis(encoding.labels, axis=1)
+            return _adapted(table, lambda rows: pd.DataFrame(rows, copy=False).set_axis(encoding.labels, axis=1))
         if table.shape[1] == encoding.n_columns + 1:
-            return pd.DataFrame(table, copy=False)
+            return _adapted(table, lambda rows: pd.DataFrame(rows, copy=False))
     return table
 
 
 def read_for_model(data: DataFile, model: Any) -> Any:
-    return suit_to_model(data.read(), model, data.path)
+    return suit_to_model(data.open(), model, data.path)
+
+
+def _adapted(table: Any, adapt: Callable[[Any], Any]) -> Any:
+    from harmonium.data.large.tables import AdaptedTable
+
+    return AdaptedTable(table, adapt) if is_on_disk(table) else adapt(table)

@@ -66,7 +66,7 @@ def output_option(description: str = TABLE_OUTPUT, required: bool = True) -> Cal
 def data_argument(command: Command) -> Command:
     """DATA and the options for reading it, which the command gets as one `DataFile`."""
 
-    @click.argument("data_path", metavar="DATA", type=INPUT_FILE)
+    @click.argument("data_path", metavar="DATA", type=click.Path(exists=True, path_type=Path))
     @click.option("--header/--no-header", default=None, help="Whether DATA names its columns. Detected by default.")
     @click.option("--table", "table_name", metavar="NAME", help="The sheet or array to read, if DATA has several.")
     @functools.wraps(command)

@@ -1,7 +1,7 @@
 """Check a command's output before the work, and write it afterwards."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from harmonium.cli.messages import report_rows
 
 def check_output(path: Path, extensions: Sequence[str] | None, others: Sequence[Path | None]) -> None:
     """Refuse a path that cannot be written, has none of the `extensions` or is one of the `others`."""
+    from harmonium.data.streams import is_shard
+
     folder = path.resolve().parent
     if extensions and not path.name.lower().endswith(tuple(extensions)):
         fault = f"its format is unknown. End the name in one of {', '.join(extensions)}"
@@ -21,6 +23,8 @@ def check_output(path: Path, extensions: Sequence[str] | None, others: Sequence[
         fault = f"the folder {folder} is read-only. Choose another"
     elif any(other and is_same_file(path, other) for other in others):
         fault = "this command also uses that file for something else. Choose another name"
+    elif is_shard(path) and any(other and other.resolve() in path.resolve().parents for other in others):
+        fault = "it would become a shard of the data. Choose another folder"
     else:
         return
     raise click.ClickException(f"Cannot write {path}: {fault}.")
@@ -37,6 +41,16 @@ def write_rows(path: Path, rows: Any, as_json: bool) -> None:
 
     write_table(path, rows)
     report_rows(path, rows.shape, as_json)
+
+
+def write_results(path: Path, table: Any, compute: Callable[[Any], Any], as_json: bool) -> None:
+    """Write what `compute` makes of a table on disk, a piece at a time."""
+    from harmonium.data.large.notices import each_warning_once
+    from harmonium.data.large.writing import write_pieces
+
+    with each_warning_once():
+        shape = write_pieces(path, table.results(compute), table.n_rows)
+    report_rows(path, shape, as_json)
 
 
 def is_same_file(first: Path, second: Path) -> bool:

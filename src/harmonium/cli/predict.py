@@ -36,7 +36,7 @@ def predict(
     table = read_for_model(data.row_for_row(), model)
     if probabilities:
         names = [str(plain_number(label) if isinstance(label, float) else label) for label in model.classes_.tolist()]
-        rows = pd.DataFrame(model.predict_proba(table), columns=names)
+        rows = pd.DataFrame(model.predict_proba(table), columns=names, copy=False)
     else:
         rows = model.predict(table)
         if rows.ndim == 1 and has_names(table) and extension_of(output) != ".npy":

@@ -58,7 +58,7 @@ def score(
         raise click.UsageError(f"A model of the kind {kind} takes no labels. Leave out --labels.")
 
     if kind in SUPERVISED:
-        table = data.read()
+        table = data.open()
         if target is None and labels_path is None:
             target = _find_target(table, model)
         table, labels = split_labels(table, target, labels_path)
@@ -76,9 +76,10 @@ def score(
 def _find_target(table: Any, model: Any) -> str:
     from harmonium.data.names import match_names
 
-    known = model.encoding_.labels or columns_of(table)
-    found = match_names(columns_of(table), known)
-    others = [column for column in columns_of(table) if column not in found]
+    columns = columns_of(table)
+    known = model.encoding_.labels or columns
+    found = match_names(columns, known)
+    others = [column for column in columns if column not in found]
     if len(others) != 1 or table.shape[1] != len(known) + 1:
         raise click.UsageError("Give the true labels, with --target COLUMN or --labels FILE.")
     notify(f"Took the column {others[0]!r} for the target, as the model has all the others.")

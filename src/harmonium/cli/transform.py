@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from harmonium.cli import options
-from harmonium.cli.inputs import DataFile, read_for_model
+from harmonium.cli.inputs import DataFile, is_on_disk, read_for_model
 from harmonium.cli.models import kind_of, load_model
-from harmonium.cli.outputs import check_table_output, write_rows
+from harmonium.cli.outputs import check_table_output, write_results, write_rows
 
 
 @click.command()
@@ -25,4 +25,8 @@ def transform(model_path: Path, data: DataFile, output: Path, n_threads: int | N
     model = load_model(model_path, n_threads, "transform")
     if kind_of(model) == "bm" and not len(model.hidden_bias_):
         raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
-    write_rows(output, model.transform(read_for_model(data.row_for_row(), model)), as_json)
+    table = read_for_model(data.row_for_row(), model)
+    if is_on_disk(table) and not table.fits_in_memory:
+        write_results(output, table, model.transform, as_json)
+    else:
+        write_rows(output, model.transform(table), as_json)

@@ -29,6 +29,12 @@ def read_idx(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
 
 def read_npy(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
     """Read an array of numbers or text. Unlike `np.load`, check the size in the header before allocating it."""
+    shape, fortran_order, dtype = read_npy_header(stream)
+    return _read_values(stream, shape, dtype, max_bytes).reshape(shape, order="F" if fortran_order else "C")
+
+
+def read_npy_header(stream: BufferedIOBase) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is Fortran's, and the type."""
     try:
         major_version, _ = npy.read_magic(stream)
         read_header = npy.read_array_header_1_0 if major_version == 1 else npy.read_array_header_2_0
@@ -37,7 +43,7 @@ def read_npy(stream: BufferedIOBase, max_bytes: int) -> np.ndarray:
         raise ValueError("the .npy header is cut short or damaged. Save the array again.") from error
     if dtype.kind not in "buifU" or not dtype.itemsize:
         raise ValueError(f"the array holds {dtype}, not real numbers or text. Save it with such a dtype.")
-    return _read_values(stream, shape, dtype, max_bytes).reshape(shape, order="F" if fortran_order else "C")
+    return shape, fortran_order, dtype
 
 
 def _read_values(stream: BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype, max_bytes: int) -> np.ndarray:

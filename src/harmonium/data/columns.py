@@ -2,7 +2,9 @@
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -15,6 +17,17 @@ from harmonium.data.cells import GAP_WORDS, LONG_CODE, PADDED_CODE, is_number, s
 Meaning = float | str | None
 EXACT_IN_FLOAT64 = 2**53
 _EXACT_IN_FLOAT32 = 2**24
+_row_name: ContextVar[Callable[[int], str]] = ContextVar("row_name", default="row {}".format)
+
+
+@contextmanager
+def rows_named(name: Callable[[int], str]) -> Iterator[None]:
+    """For a part of a larger table, so that messages point into that."""
+    token = _row_name.set(name)
+    try:
+        yield
+    finally:
+        _row_name.reset(token)
 
 
 class Words(NamedTuple):
@@ -37,7 +50,7 @@ class Cells:
         return repr(name.item() if isinstance(name, np.generic) else name)
 
     def place(self, row: int, column: int) -> str:
-        return f"row {row}, column {self.name(column)} (counting from 0)"
+        return f"{_row_name.get()(row)}, column {self.name(column)} (counting from 0)"
 
     def column(self, column: int) -> np.ndarray:
         """Numbers, or objects if the column has words."""

@@ -35,6 +35,10 @@ class Encoded:
     pixel_scale: int = 1
     in_training_form: bool = False  # Whether results ignore the table's form, as those for a dict must.
 
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
 
 class Encoding(Schema):
     @classmethod

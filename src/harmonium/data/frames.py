@@ -13,6 +13,7 @@ from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.fasta import is_fasta, read_fasta
 
 _OBJECT = np.dtype(object)
+_READ_BY_PATH = "a FASTA, .npy or Parquet file or a folder of shards"
 _NO_COMPLEX = "Complex data not supported. Give real and imaginary parts as separate columns."
 
 
@@ -384,7 +385,7 @@ def as_table(X: Any) -> Table:
 def _as_array(X: Any) -> np.ndarray:
     if isinstance(X, str | os.PathLike):
         if not is_fasta(X):
-            raise ValueError(f"{str(X)[:80]!r} is not a table or the path of a FASTA file. Read the file first.")
+            raise ValueError(f"{str(X)[:80]!r} is not a table, nor the path of {_READ_BY_PATH}. Read the file first.")
         return read_fasta(X)[1]
     if isinstance(X, dict) or type(X).__name__ == "LazyFrame":
         remedy = "Make a data frame of it" if isinstance(X, dict) else "Call its collect()"

@@ -1,6 +1,8 @@
 """Read Parquet files."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import pandas as pd
@@ -9,13 +11,27 @@ import pyarrow.parquet
 
 
 def read_parquet(stream: IO[bytes]) -> pd.DataFrame:
-    try:
+    with parquet_errors():
         content = pyarrow.parquet.ParquetFile(stream).read()
-    except (pa.ArrowException, OSError) as error:
+    check_names(content.column_names)
+    return as_frame(content)
+
+
+@contextmanager
+def parquet_errors() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise ValueError(f"this is not a readable Parquet file ({error}). Fetch or save it again.") from error
-    for name, count in Counter(content.column_names).items():
+
+
+def check_names(names: list[str]) -> None:
+    for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"{count} columns are named {name!r}. Give each column its own name.")
+
+
+def as_frame(content: pa.Table) -> pd.DataFrame:
     table = content.to_pandas()
     for name, column in zip(content.column_names, content.columns, strict=True):
         # pandas makes floats of whole numbers with gaps, which would round long identifiers.

@@ -15,6 +15,7 @@ from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
 from harmonium.data.delimited import read_delimited
 from harmonium.data.fasta import is_fasta, read_fasta
 from harmonium.data.grid import Grid
+from harmonium.data.large.opening import open_shards
 from harmonium.data.parquet_files import read_parquet
 from harmonium.data.streams import extension_of, file_errors, is_gzipped
 from harmonium.data.workbooks import WORKBOOK_EXTENSIONS, read_sheet
@@ -34,7 +35,7 @@ def read_table(
     """Read a CSV, TSV, spreadsheet, Parquet, ARFF, .mat, .npz, .npy, IDX or FASTA file, gzipped or not.
 
     A table with column names or text gives a data frame, a sparse matrix stays one, and everything else
-    gives an array. Images and sequences become one row each, and gaps become NaN.
+    gives an array. Images and sequences become one row each, and gaps become NaN. A folder of shards is one table.
 
     Args:
         header: Whether a text file or a sheet names its columns. By default its first rows decide.
@@ -42,6 +43,10 @@ def read_table(
         keep_spelling: Leave the numbers and booleans of a text file or a sheet as text, such as "1.50".
         keep_empty_rows: Read a row of empty cells inside such a table as gaps. Blank lines are still skipped.
     """
+    if os.path.isdir(path):
+        if name is not None:
+            raise ValueError(f"{path}: a folder holds one table. Leave out --table.")
+        return open_shards(Path(path)).whole()
     if is_fasta(path):
         return read_fasta(path)[1]
     with file_errors(path):

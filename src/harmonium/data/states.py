@@ -18,16 +18,27 @@ _FLOAT32_ERROR = 1e-7
 
 def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Per cell, its category's number or else its unit's state; and whether the model cannot see it."""
+    states, gaps, is_unseen = known_states(schema, cells)
+    if is_unseen.any():
+        _report_unseen(schema, cells, is_unseen)
+    return states, gaps
+
+
+def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`column_states`, and which of its gaps are values that the schema does not know."""
     check_finite(cells)
     numbers, gaps = cells.numbers, cells.gaps()
+    gaussians = slice(None) if len(schema.gaussians) == numbers.shape[1] else schema.gaussians  # Slices are faster.
     states = np.empty(numbers.shape, np.float32)
     with np.errstate(over="ignore"):
-        standardised = numbers[:, schema.gaussians] - schema.means
+        standardised = numbers[:, gaussians] - schema.means
         standardised /= schema.deviations
-        states[:, schema.gaussians] = standardised
+        states[:, gaussians] = standardised
         states[:, schema.plains] = plain = numbers[:, schema.plains] / np.float32(schema.pixel_scale)
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, schema.plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
+    for column, text in cells.words.items():
+        is_unseen[:, column] |= text.codes >= 0
     for categories, columns in schema.groups:
         codes = number_codes(numbers[:, columns], categories)
         ranks = {meaning(value): rank for rank, value in enumerate(categories.tolist())}
@@ -37,8 +48,6 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
                 codes[:, place] = np.where(words.codes < 0, codes[:, place], found)
         states[:, columns], is_unseen[:, columns] = codes, codes < 0
     is_unseen &= ~gaps
-    if is_unseen.any():
-        _report_unseen(schema, cells, is_unseen)
     gaps |= is_unseen
     states[gaps] = 0
     if (is_huge := np.isinf(states)).any():
@@ -47,7 +56,7 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
             f"The data hold {numbers[row, column]:g} at {cells.place(row, column)}, far beyond the range of the "
             "training data. Correct the cell."
         )
-    return states, gaps
+    return states, gaps, is_unseen
 
 
 def check_numeric(schema: Schema, cells: Cells) -> None:

@@ -20,6 +20,11 @@ def extension_of(path: str | os.PathLike[str]) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
+def is_shard(path: str | os.PathLike[str]) -> bool:
+    """Whether such a file counts as part of the table in its folder."""
+    return extension_of(path) in (".npy", ".parquet", ".pq")
+
+
 @contextmanager
 def file_errors(path: str | os.PathLike[str]) -> Iterator[None]:
     """Turn faults in the content of a file into a ValueError that names it."""

@@ -20,6 +20,10 @@ class Scan(NamedTuple):
     pixel_scale: int
 
 
+def is_in_unit_range(rows: Rows) -> bool:
+    return rows.low >= -ROUNDING and rows.high <= 1 + ROUNDING
+
+
 def looks_like_pixels(matrix: Any) -> bool:
     """Whole numbers from 0 to 255, as bytes or reaching 255, that pass 127 in over a third of the columns in use.
 

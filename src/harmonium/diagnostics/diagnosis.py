@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.data.encoding import Encoded
+from harmonium.data.large.opening import all_rows
 from harmonium.data.matching import table_for
 from harmonium.diagnostics import predictions
 from harmonium.diagnostics.activity import Activity
@@ -64,7 +65,8 @@ class Diagnosis:
         self.model, self.seed = subject.model, check_seed(random_state)
         self.notes: list[str] = []
         self.complaints: dict[str, str] = {}
-        encoding, source = subject.encoding, table_for(subject.encoding, X)
+        with all_rows(X, "diagnostics") as rows:
+            encoding, source = subject.encoding, table_for(subject.encoding, rows)
         self._source, self.n_rows = source.source, source.n_rows
         if self.n_rows < _FEWEST_ROWS:
             raise ValueError(f"Diagnostics need at least {_FEWEST_ROWS} rows, but the table has {self.n_rows}.")

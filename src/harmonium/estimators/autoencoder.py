@@ -8,6 +8,7 @@ from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
 from harmonium.estimators.deep import Call
 from harmonium.estimators.network_files import describe_chain, restore_chain
+from harmonium.estimators.piecewise import piecewise
 from harmonium.formulas.units import GAUSSIAN, Units
 from harmonium.model.network import Network
 from harmonium.sampling.forward import forward_means
@@ -55,6 +56,7 @@ class DeepAutoencoder(CodingModel):
     def biases_(self) -> list[np.ndarray]:
         return list(self._fitted_model().biases)
 
+    @piecewise
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared error over its known cells.
 
@@ -79,10 +81,10 @@ class DeepAutoencoder(CodingModel):
     def _pretrain(self, call: Call) -> Network:
         stack = self._stack(call, deep_defaults.autoencoder_pretraining, code="gaussian")
         unrolled = Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
-        return self._livened(call, unrolled, self._filled(call.table))
+        return self._livened(call, unrolled, call.inputs(self._filled))
 
     def _fine_tune(self, call: Call) -> None:
-        rows = self._filled(call.table)
+        rows = call.inputs(self._filled)
         self._backpropagate(call, self._model, rows, rows, [0.0] * self._model.last, is_last=True)
 
     def _describe_model(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Backend, Rows, get_backend
 from harmonium.data.encoding import Encoded, Encoding
+from harmonium.data.large.opening import all_rows
 from harmonium.estimators.checks import check_count
 from harmonium.formulas.units import FAMILIES, Units
 from harmonium.storage.model_file import write_document
@@ -90,10 +91,15 @@ class Model(BaseEstimator):
         """With `reset`, choose the units from this table."""
         if not reset:
             check_is_fitted(self)
-            return self.encoding_.encode(self._backend(), X, type(self).__name__)
-        encoding, table = Encoding.learn(self._backend(), X, self.visible, getattr(self, "absent", "zero"))
+        with all_rows(X) as rows:
+            if not reset:
+                return self.encoding_.encode(self._backend(), rows, type(self).__name__)
+            encoding, table = self._learn_encoding(rows)
         self._set_encoding(encoding)
         return table
+
+    def _learn_encoding(self, X: Any) -> tuple[Encoding, Encoded]:
+        return Encoding.learn(self._backend(), X, self.visible, getattr(self, "absent", "zero"))
 
     def _visible_units(self) -> Units:
         families = self.encoding_.families
@@ -101,4 +107,6 @@ class Model(BaseEstimator):
 
     def _rows(self, table: Encoded) -> Rows:
         """The table's states, together with its gaps."""
-        return table.rows if table.gaps is None else table.rows.with_gaps(self._backend().rows(table.gaps))
+        if table.gaps is None or table.rows.gaps is not None:
+            return table.rows
+        return table.rows.with_gaps(self._backend().rows(table.gaps))

@@ -12,6 +12,7 @@ from harmonium.estimators.coding import CodingModel
 from harmonium.estimators.deep import Call
 from harmonium.estimators.generative import value_or_warning
 from harmonium.estimators.network_files import describe_belief, restore_belief
+from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.stacking import MirroringRBM
 from harmonium.likelihood.belief import variational_bound
@@ -78,6 +79,7 @@ class DeepBeliefNetwork(CodingModel):
         """`RBM.impute`, by the lowest RBM."""
         return self._lowest_rbm().impute(X, probabilities=probabilities, n_draws=n_draws, random_state=random_state)
 
+    @piecewise
     def free_energy(self, X: Any) -> np.ndarray:
         """An upper bound on −log p(v) − log Z for each row."""
         return self._top_rbm().free_energy(X) if self._is_shallow() else -self._weigh(self._encode(X))
@@ -110,17 +112,18 @@ class DeepBeliefNetwork(CodingModel):
         options: Any = {"n_temperatures": n_temperatures, "n_runs": n_runs, "random_state": random_state}
         if self._is_shallow():
             return self._top_rbm().log_likelihood(X, method, **options)
-        table = self._encode(X)
-        bound = self.log_partition(method, **options).subtracted_from(float(self._weigh(table).mean()))
-        return self._lowest_rbm()._noted(replace(bound, is_bound=True), table)
+        parts = Parts(X, self._encode)
+        bound = self.log_partition(method, **options).subtracted_from(float(parts.collect(self._weigh).mean()))
+        return self._lowest_rbm()._noted(replace(bound, is_bound=True), parts.greyest)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The bound on log p of each row's known cells, in nats."""
         if self._is_shallow():
             return self._top_rbm().score_samples(X)
-        table = self._encode(X)
-        self._lowest_rbm()._warn_if_grey(table)
-        return self._weigh(table) - value_or_warning(self.log_partition())
+        parts, log_z = Parts(X, self._encode), value_or_warning(self.log_partition())
+        scores = parts.collect(lambda table: self._weigh(table) - log_z)
+        self._lowest_rbm()._warn_if_grey(parts.greyest)
+        return scores
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""

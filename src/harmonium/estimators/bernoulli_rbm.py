@@ -15,8 +15,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harmonium.backends import Rows, get_backend
-from harmonium.data.table import ROUNDING
+from harmonium.data.encoding import Encoding
+from harmonium.data.large.opening import all_rows, open_large
+from harmonium.data.large.staging import Staging
+from harmonium.data.large.stream import Stream
+from harmonium.data.table import is_in_unit_range
 from harmonium.estimators.checks import check_count, check_number, check_parameter, check_seed
+from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.rbm import RBM
 from harmonium.formulas.units import BINARY, Units
 from harmonium.learning.epochs import Pool
@@ -24,6 +29,7 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
 from harmonium.learning.trainer import Trainer
+from harmonium.learning.windows import StreamedPool
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Layer, Machine
 from harmonium.sampling.samples import one_sweep
@@ -72,17 +78,18 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return rbm
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        matrix, rows = self._read(X, reset=True)
+        matrix, rows, pool = self._read_for_training(X)
         generator = check_random_state(self.random_state)
         self._start(matrix, generator)
         n_epochs = check_count("n_iter", self.n_iter, minimum=0)
         for epoch in range(1, n_epochs + 1) if self.verbose else ():
             began = time.perf_counter()
-            self._train(rows, 1, self.batch_size, generator)
-            score, seconds = self._noisy_scores(matrix, rows).mean(), time.perf_counter() - began
+            self._train(rows, pool, 1, self.batch_size, generator)
+            score = self._noisy_scores(matrix, get_backend("cpu", None).rows(matrix)).mean()
+            seconds = time.perf_counter() - began
             print(f"[{type(self).__name__}] Iteration {epoch}, pseudo-likelihood = {score:.2f}, time = {seconds:.2f}s")
         if n_epochs and not self.verbose:
-            self._train(rows, n_epochs, self.batch_size, generator)
+            self._train(rows, pool, n_epochs, self.batch_size, generator)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -91,9 +98,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         matrix, rows = self._read(X, reset=is_first)
         if is_first:
             self._start(matrix, self._generator())
-        self._train(rows, 1, rows.n_rows, self._generator())
+        self._train(rows, Pool(np.arange(rows.n_rows)), 1, rows.n_rows, self._generator())
         return self
 
+    @piecewise
     def transform(self, X: Any) -> np.ndarray:
         """Each hidden unit's probability of being on."""
         machine, (matrix, rows) = self._on_device(), self._read(X)
@@ -106,6 +114,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         states = one_sweep(machine, self._read(np.atleast_2d(v) if is_one_row else v)[1], check_seed(self._generator()))
         return states[0] > 0 if is_one_row else states > 0
 
+    @piecewise
     def score_samples(self, X: Any) -> np.ndarray:
         """A noisy estimate of each row's pseudo-likelihood, from flipping one random cell."""
         check_is_fitted(self)
@@ -125,13 +134,30 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             self.random_state_ = check_random_state(self.random_state)
         return self.random_state_
 
+    def _read_for_training(self, X: Any) -> tuple[Any, Rows, Pool]:
+        """The matrix, or a sample of a table on disk; the rows that training reads; and their pool."""
+        table = open_large(X)
+        matrix, rows = self._read(X if table is None else table.take(table.sample_numbers()), reset=True)
+        if table is not None and isinstance(X, np.ndarray) and not is_in_unit_range(rows):
+            table, (matrix, rows) = None, self._read(X)  # Only a stream must be in range.
+        if table is None:
+            return matrix, rows, Pool(np.arange(rows.n_rows))
+        encoding, name = Encoding.for_parameters(table.n_columns), type(self).__name__
+        stream = Stream(get_backend("cpu", None), table, encoding, name, surveys=True)
+        if stream.has_gaps:
+            raise ValueError(f"{table.name} contains NaN. Use harmonium.RBM, which takes gaps.")
+        staging = Staging(stream, None, check_count("batch_size", self.batch_size))
+        return matrix, staging.rows, StreamedPool.on(staging, None)
+
     def _read(self, X: Any, *, reset: bool = False) -> tuple[Any, Rows]:
-        matrix = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32], order="C")
+        with all_rows(X, "one batch") as batch:
+            types = [np.float64, np.float32]
+            matrix = validate_data(self, batch, reset=reset, accept_sparse="csr", dtype=types, order="C")
         if sparse.issparse(matrix) and not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         rows = get_backend("cpu", None).rows(matrix)
-        if rows.low < -ROUNDING or rows.high > 1 + ROUNDING:
+        if not is_in_unit_range(rows):
             message = (
                 f"Binary units take values in [0, 1], but the data reach {rows.low if rows.low < 0 else rows.high:g}."
             )
@@ -161,7 +187,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _on_device(self) -> DeviceMachine:
         return DeviceMachine(get_backend("cpu", None), self._machine())
 
-    def _train(self, rows: Rows, n_epochs: int, batch_size: int, generator: np.random.RandomState) -> None:
+    def _train(self, rows: Rows, pool: Pool, n_epochs: int, batch_size: int, generator: np.random.RandomState) -> None:
         n_chains, rate = check_count("batch_size", self.batch_size), check_number("learning_rate", self.learning_rate)
         plan = Plan("pcd", 1, n_chains, n_epochs, batch_size, "sgd", rate, 0.0, 0.0, False, samples_data=False)
         machine, state = self._machine(), TrainingState(check_seed(generator))
@@ -169,7 +195,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         hidden = self.h_samples_ if np.shape(getattr(self, "h_samples_", ())) == shape else np.zeros(shape)
         state.chains = [np.zeros((n_chains, rows.n_columns)), hidden]
         make_step = partial(Step, get_backend("cpu", None), machine, rows, None)
-        trainer = Trainer(make_step, *Pool(np.arange(rows.n_rows)).split(0, 0), plan, state, RunState())
+        trainer = Trainer(make_step, *pool.split(0, 0), plan, state, RunState())
         while not trainer.run.is_finished:
             trainer.advance()
         (machine, state), dtype = trainer.snapshot(), self.components_.dtype

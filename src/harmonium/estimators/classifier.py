@@ -7,12 +7,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from harmonium.backends import Rows
+from harmonium.data.large.target_column import split_target
 from harmonium.data.schema import listed
 from harmonium.data.targets import one_hot, read_labels
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.deep import Call
 from harmonium.estimators.network_files import describe_belief, restore_belief
+from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.predictor import DeepPredictor
 from harmonium.formulas.units import CATEGORICAL, Units
 from harmonium.learning.livening import decisive
@@ -50,6 +51,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
 
     classes_: np.ndarray
 
+    @piecewise
     def predict_proba(self, X: Any) -> np.ndarray:
         """Of shape (rows, classes), in the order of `classes_`."""
         model = self._fitted_model()
@@ -65,6 +67,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
+        X, y = split_target(X, y)
         predictions = self.predict(X)
         labels, is_known = read_labels(y, len(predictions))
         weights = self._weights_of(is_known, sample_weight)
@@ -85,7 +88,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
             belief = belief.given_label(classes.index(given))
         return self._draw(belief, n_samples, n_steps, random_state)
 
-    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Rows, np.ndarray]:
+    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Any, np.ndarray]:
         labels, is_known = read_labels(y, n_rows)
         if reset:
             self.classes_ = np.unique(labels)
@@ -93,7 +96,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
             raise ValueError(
                 f"y holds only one class, {listed(self.classes_.tolist())}. A classifier needs two or more."
             )
-        return self._backend().rows(one_hot(labels, is_known, self.classes_)), is_known
+        return one_hot(labels, is_known, self.classes_), is_known
 
     def _held_out_count(self, call: Call) -> int:
         """With few rows per class, whole classes would be held out, and their score would stop training at once."""
@@ -123,8 +126,9 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         if recognition.hidden:
             trained = self._learn_targets(call, self._with_head(call, recognition), is_last=False)
             body = trained.part(0, len(stack) - 1)
-            recognition = decisive(self._backend(), body, self._filled(call.table), call.some_rows)
-        shares = column_means(self._backend(), self._output_units(), call.targets, call.pool.spread(len(call.pool)))
+            recognition = decisive(self._backend(), body, call.inputs(self._filled), call.some_rows)
+        subset = call.pool.spread(len(call.pool.members))
+        shares = column_means(self._backend(), self._output_units(), call.targets, subset)
         return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))
 
     def _fine_tune(self, call: Call) -> None:

@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.estimators.deep import DeepModel
+from harmonium.estimators.piecewise import piecewise
 from harmonium.model.network import Network
 from harmonium.sampling.forward import forward_means
 
@@ -27,6 +28,7 @@ class CodingModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeepModel):
         """Fine-tune for one pass over `X`, at a constant rate. The first call also pretrains on its rows."""
         return self._fit(X, None, sample_weight, streaming=True)
 
+    @piecewise
     def transform(self, X: Any) -> Any:
         """The top hidden layer's means: float32 of shape (rows, units)."""
         return forward_means(self._backend(), self._halves()[0], self._filled(self._encode_inputs(X)))

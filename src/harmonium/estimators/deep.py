@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium.backends import Rows
 from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded
+from harmonium.data.large.staging import Staging, rows_for_others
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
@@ -40,6 +41,7 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
 from harmonium.learning.up_down import UpDown
+from harmonium.learning.windows import in_order
 from harmonium.model.belief_network import BeliefNetwork
 from harmonium.model.machine import VISIBLE, Machine
 from harmonium.model.network import Network
@@ -69,11 +71,15 @@ class Call:
     @property
     def n_rows(self) -> int:
         """For pretraining, with a whole-number weight as that many rows."""
-        return len(Pool.of(self.table.rows, self.sample_weight))
+        return len(in_order(self.table.n_rows, self.sample_weight))
 
     @property
     def some_rows(self) -> np.ndarray:
-        return self.pool.spread(min(len(self.pool), _ROWS_FOR_MOMENTS))
+        return self.pool.spread(min(len(self.pool.members), _ROWS_FOR_MOMENTS))
+
+    def inputs(self, derive: Callable[[Encoded], Rows]) -> Rows:
+        """What `derive` makes of the table. For a streamed one, that is done again for each window."""
+        return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
 
 
 class DeepModel(ResumableModel):
@@ -143,8 +149,8 @@ class DeepModel(ResumableModel):
 
     def _targets(
         self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool
-    ) -> tuple[Rows, np.ndarray] | None:
-        """The states of the output units, and which rows have them."""
+    ) -> tuple[Any, np.ndarray] | None:
+        """A matrix with the states of the output units, and which rows have them."""
         return None
 
     def _fixed_settings(self, is_continued: bool) -> dict[str, Any]:
@@ -178,22 +184,33 @@ class DeepModel(ResumableModel):
 
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
         fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
-        table = self._encode(X, reset=not is_continued)
+        table = self._training_table(X, fixed, is_continued, surveys=True)
         rows, targets = self._rows(table), None
-        weights = tuned_weights = check_row_weights(sample_weight, rows.n_rows)
-        if found := self._targets(y, rows.n_rows, weights, reset=not is_continued):
-            targets, is_known = found
+        weights = tuned_weights = check_row_weights(sample_weight, table.n_rows)
+        if found := self._targets(y, table.n_rows, weights, reset=not is_continued):
+            matrix, is_known = found
             tuned_weights = labelled_weights(weights, is_known)
-            rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
-        call = Call(X, table, weights, targets, Pool.of(rows, tuned_weights), fixed, seed, streaming)
+            if isinstance(table, Staging):
+                targets = table.beside(matrix)
+                table.digests += [] if weights is None else [weights]  # The pool lacks those of unlabelled rows.
+            else:
+                targets = self._backend().rows(matrix)
+                rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
+        pool = self._pool(table, rows, tuned_weights)
+        call = Call(rows_for_others(X, table), table, weights, targets, pool, fixed, seed, streaming)
         if streaming:
             fixed["n_epochs"], fixed["validation_fraction"] = 1, 0
         elif self.checkpoint is not None:
             settings = type(self).__name__, fixed, None if self.random_state is None else seed
-            identity = self._identity(rows, Pool.of(rows, weights), settings, self._digest_of_start(is_continued))
+            every_row = pool if isinstance(table, Staging) else Pool.of(rows, weights)
+            identity = self._identity(rows, every_row, settings, self._digest_of_start(is_continued))
             call.stages = Stages(Checkpoint(self.checkpoint, identity), seed, self._document_so_far)
             call.seed = call.stages.seed
         return call
+
+    def _extra_width(self, fixed: dict[str, Any]) -> int:
+        """Filled rows, and the means of a deep machine's second layer."""
+        return self.encoding_.n_units + sum((fixed.get("sizes") or self._default_sizes())[1:2])
 
     def _check_memory(self) -> None:
         sizes = self.encoding_.n_units, *self.hidden_layer_sizes_
@@ -230,7 +247,7 @@ class DeepModel(ResumableModel):
     def _belief(self, call: Call, stack: list[Machine], recognition: Network | None = None) -> BeliefNetwork:
         """By default the recognition network is the stack's own."""
         recognition = recognition or Network.upward(stack).part(0, len(stack) - 1)
-        features = forward_means(self._backend(), recognition, self._filled(call.table), call.some_rows)
+        features = forward_means(self._backend(), recognition, call.inputs(self._filled), call.some_rows)
         generative = Network.downward(stack).part(1, len(stack))
         return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
 
@@ -298,7 +315,7 @@ class DeepModel(ResumableModel):
         n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
         n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
         plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
-        step = partial(UpDown, self._backend(), self._filled(call.table), labels, labels is None)
+        step = partial(UpDown, self._backend(), call.inputs(self._filled), labels, labels is None)
         return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
 
     def _run_stage(

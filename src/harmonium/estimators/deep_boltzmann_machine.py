@@ -48,6 +48,7 @@ class DeepBoltzmannMachine(TrainableModel):
     """
 
     _PARAMETERS = "weights", "visible_bias", "hidden_biases", "visible_variance"
+    _PRETRAINS = True
     hidden_units_ = "binary"
     weights_: list[np.ndarray]
     hidden_biases_: list[np.ndarray]

@@ -13,6 +13,7 @@ from harmonium.data.encoding import Encoded, Encoding
 from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning, UnreliableSamplesWarning
 from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_choice, check_count, check_effort, check_memory, check_seed
+from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.estimators.undirected import UndirectedModel
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood import conditionals, ratings
@@ -36,6 +37,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     _training: TrainingState | None
     _log_z: dict[str, Estimate]
 
+    @piecewise
     def transform(self, X: Any) -> Any:
         """The means of the top hidden units, for binary ones their probabilities: float32 of shape (rows, units)."""
         machine, table = self._on_device(), self._encode(X)
@@ -135,12 +137,14 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         cells = np.broadcast_to(self._cells(machine, table), (n_samples, machine.sizes[VISIBLE]))
         return self.encoding_.fill(table, self._draw(machine, n_samples, cells, n_steps, [seed]), states=True)
 
+    @piecewise
     def free_energy(self, X: Any) -> np.ndarray:
         """F(v) = −log Σₕ exp(−E(v, h)) for each row. Grey values enter as they are, and gaps are summed out."""
         machine, table = self._scorable(), self._encode(X)
         log_weights = self._infer(machine, self._rows(table), weighs=True).log_weights
         return self._log_scale(machine, table) - self._log_scale(machine) - log_weights - machine.layout.constant
 
+    @piecewise
     def pseudo_likelihood(self, X: Any) -> np.ndarray:
         """Σᵢ log p(vᵢ | the row's other cells) for each row, summed over every known cell."""
         machine, table = self._scorable(), self._encode(X)
@@ -182,18 +186,24 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         random_state: Any = None,
     ) -> Estimate:
         """The mean log-probability of the rows, in nats. The other arguments are those of `log_partition`."""
-        machine, table = self._scorable(), self._encode(X)
-        log_z = self._log_partition(machine, self._rows(table), method, n_temperatures, n_runs, random_state)
-        weights = self._weigh(machine, table)
-        estimate = replace(log_z.subtracted_from(float(weights.log_weights.mean())), is_bound=weights.is_bound)
-        return self._noted(estimate, table)
+        machine, parts, are_bounds = self._scorable(), Parts(X, self._encode), set()
+        log_z = self._log_partition(machine, self._rows(parts.sample), method, n_temperatures, n_runs, random_state)
+
+        def weigh(table: Encoded) -> np.ndarray:
+            found = self._weigh(machine, table)
+            are_bounds.add(found.is_bound)
+            return found.log_weights
+
+        estimate = log_z.subtracted_from(float(parts.collect(weigh).mean()))
+        return self._noted(replace(estimate, is_bound=any(are_bounds)), parts.greyest)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """log p of each row's known cells, in nats."""
-        machine, table = self._scorable(), self._encode(X)
-        self._warn_if_grey(table)
-        log_z = self._log_partition(machine, self._rows(table), "auto", None, None, None)
-        return self._weigh(machine, table).log_weights - value_or_warning(log_z)
+        machine, parts = self._scorable(), Parts(X, self._encode)
+        log_z = value_or_warning(self._log_partition(machine, self._rows(parts.sample), "auto", None, None, None))
+        scores = parts.collect(lambda table: self._weigh(machine, table).log_weights - log_z)
+        self._warn_if_grey(parts.greyest)
+        return scores
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""

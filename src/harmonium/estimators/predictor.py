@@ -8,6 +8,7 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
+from harmonium.data.large.target_column import split_target
 from harmonium.data.targets import labelled_weights, without_targets
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.checkpoint import stage_of
@@ -81,9 +82,10 @@ class DeepPredictor(DeepModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Pretrain on all rows of `X`, and fine-tune on those whose `y` is neither None nor NaN.
 
-        A column of `X` with the name and the values of `y` is no feature.
+        A column of `X` with the name and the values of `y` is no feature. With shards, `y` may be a column's name.
         An error leaves the estimator as it was. Ctrl-C during fine-tuning leaves it with what it has learned.
         """
+        X, y = split_target(X, y)
         return self._fit(without_targets(X, y), y, sample_weight)
 
     @property
@@ -158,7 +160,7 @@ class DeepPredictor(DeepModel):
         return network.with_feedback_input() if self._takes_feedback() else network
 
     def _with_head(self, call: Call, body: Network) -> Network:
-        return self._livened(call, body.with_layer(self._output_units()), self._inputs(call.table))
+        return self._livened(call, body.with_layer(self._output_units()), call.inputs(self._inputs))
 
     def _fine_tune(self, call: Call) -> None:
         self._learn_targets(call, self._model, is_last=True)
@@ -166,7 +168,7 @@ class DeepPredictor(DeepModel):
     def _learn_targets(self, call: Call, network: Network, *, is_last: bool) -> Any:
         assert call.targets is not None
         dropout = deep_defaults.dropout(call.fixed, network)
-        return self._backpropagate(call, network, self._inputs(call.table), call.targets, dropout, is_last=is_last)
+        return self._backpropagate(call, network, call.inputs(self._inputs), call.targets, dropout, is_last=is_last)
 
     def _describe_model(self) -> dict[str, Any]:
         return {"network": describe_chain(self._model)}

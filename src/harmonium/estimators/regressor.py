@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from harmonium.backends import Rows
+from harmonium.data.large.target_column import split_target
 from harmonium.data.targets import labelled_weights, read_values, weighted_moments
 from harmonium.estimators.checks import check_parameter
+from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.predictor import DeepPredictor
 from harmonium.formulas.units import GAUSSIAN, Units
 
@@ -30,6 +31,7 @@ class DeepRegressor(MultiOutputMixin, RegressorMixin, DeepPredictor):
     target_mean_: np.ndarray
     target_scale_: np.ndarray
 
+    @piecewise
     def predict(self, X: Any) -> np.ndarray:
         """In the shape and units of the training targets."""
         outputs = self._outputs(X)
@@ -37,11 +39,12 @@ class DeepRegressor(MultiOutputMixin, RegressorMixin, DeepPredictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target."""
+        X, y = split_target(X, y)
         predictions = self.predict(X)
         values, is_known = read_values(y, len(predictions))
         return float(r2_score(values, predictions[is_known], sample_weight=self._weights_of(is_known, sample_weight)))
 
-    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Rows, np.ndarray]:
+    def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Any, np.ndarray]:
         values, is_known = read_values(y, n_rows)
         if reset:
             self.target_mean_, self.target_scale_ = weighted_moments(
@@ -51,7 +54,7 @@ class DeepRegressor(MultiOutputMixin, RegressorMixin, DeepPredictor):
             raise ValueError(f"Each row's y has the shape {values.shape[1:]}, not {self.target_mean_.shape} as before.")
         states = np.zeros((n_rows, self.target_mean_.size), np.float32)
         states[is_known] = ((values - self.target_mean_) / self.target_scale_).reshape(len(values), -1)
-        return self._backend().rows(states), is_known
+        return states, is_known
 
     def _output_units(self) -> Units:
         return Units.of(GAUSSIAN, self.target_mean_.size)

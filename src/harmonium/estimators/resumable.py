@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 from harmonium.backends import Rows
+from harmonium.data.encoding import Encoded
+from harmonium.data.large.opening import all_rows, open_large
+from harmonium.data.large.staging import Staging
+from harmonium.data.large.stream import Stream
 from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
 from harmonium.estimators.interrupts import deferred_interrupt
@@ -15,6 +19,7 @@ from harmonium.estimators.progress import ProgressBar
 from harmonium.learning.epochs import Pool
 from harmonium.learning.state import TrainingState
 from harmonium.learning.trainer import Trainer
+from harmonium.learning.windows import StreamedPool
 
 
 class ResumableModel(Model):
@@ -40,6 +45,30 @@ class ResumableModel(Model):
                 self.__dict__.update(before)
             raise
 
+    def _job_in_memory(self, is_continued: bool) -> str | None:
+        """The part of this fit that cannot be streamed, if there is one."""
+        return "a model of alignments" if is_continued and self.alphabet_ else None
+
+    def _training_table(self, X: Any, fixed: dict[str, Any], is_continued: bool, *, surveys: bool) -> Encoded:
+        """The encoded rows, or for a large table on disk a `Staging`. `X` may be the stream of an outer model."""
+        table, job = open_large(X), self._job_in_memory(is_continued)
+        if table is None or job:
+            with all_rows(X, job or "this") as rows:
+                return self._encode(rows, reset=not is_continued)
+        if not isinstance(X, Stream):
+            encoding = self.encoding_ if is_continued else self._learn_encoding
+            X = Stream(self._backend(), table, encoding, type(self).__name__, surveys=surveys)
+        self._set_encoding(X.encoding)
+        return Staging(X, self.n_threads, fixed.get("batch_size", 1), self._extra_width(fixed))
+
+    def _extra_width(self, fixed: dict[str, Any]) -> int:
+        """The most columns that training keeps beside a row's own."""
+        return 0
+
+    @staticmethod
+    def _pool(table: Encoded, rows: Rows, weights: np.ndarray | None) -> Pool:
+        return StreamedPool.on(table, weights) if isinstance(table, Staging) else Pool.of(rows, weights)
+
     def _digest_of_start(self, is_continued: bool) -> str:
         # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
         if self.checkpoint is not None and not (is_continued and hasattr(self, "_unfinished_start")):
@@ -47,7 +76,7 @@ class ResumableModel(Model):
         return getattr(self, "_unfinished_start", "")
 
     def _identity(self, rows: Rows, pool: Pool, settings: Any, start: str) -> dict[str, str]:
-        data = [rows.fingerprints[pool.members], *([] if pool.weights is None else [pool.weights])]
+        data = pool.content(rows)
         encoding = self.encoding_
         columns = encoding.pixel_scale, encoding.labels, encoding.column_units, [x.tolist() for x in encoding.lists]
         scales = encoding.scale.astype(np.float32), encoding.shift.astype(np.float32)

@@ -1,14 +1,17 @@
 """`fit` and `partial_fit` for undirected models: from the user's settings and rows to the trainer, and back."""
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
+from harmonium.data.large.staging import rows_for_others
+from harmonium.data.large.stream import UnforeseenRows
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
 from harmonium.estimators import defaults
 from harmonium.estimators.checkpoint import Checkpoint
@@ -36,6 +39,7 @@ _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
 
 class TrainableModel(GenerativeModel, ResumableModel):
+    _PRETRAINS: ClassVar[bool] = False
     recipe: str | None = None
     sequence_identity: float | str | None = "auto"
 
@@ -62,6 +66,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on the rows of `X`. `y` is ignored. A whole-number weight counts as that many copies of its row.
 
+        `X` may be larger than memory: a memory-mapped array, or the path of a folder of .npy or Parquet shards.
         An error leaves the estimator as it was. Ctrl-C leaves it with what it has learned so far.
         """
         return self._fit_or_roll_back(X, sample_weight, streaming=False)
@@ -71,17 +76,26 @@ class TrainableModel(GenerativeModel, ResumableModel):
         return self._fit_or_roll_back(X, sample_weight, streaming=True)
 
     def _fit_or_roll_back(self, X: Any, sample_weight: Any, streaming: bool) -> Self:
+        # Most tables on disk are like their sample throughout, and are spared a survey. A checkpoint needs its digest.
+        with suppress(UnforeseenRows), self._rolled_back_on_error():
+            self._fit(X, sample_weight, streaming, surveys=self.checkpoint is not None or self._PRETRAINS)
+            return self
         with self._rolled_back_on_error():
-            self._fit(X, sample_weight, streaming)
+            self._fit(X, sample_weight, streaming, surveys=True)
         return self
 
-    def _fit(self, X: Any, sample_weight: Any, streaming: bool) -> None:
+    def _job_in_memory(self, is_continued: bool) -> str | None:
+        if not (self.sequence_identity is None or is_auto(self.sequence_identity)):
+            return "sequence_identity"
+        return "a model of ratings" if is_continued and self._has_ratings else super()._job_in_memory(is_continued)
+
+    def _fit(self, X: Any, sample_weight: Any, streaming: bool, *, surveys: bool) -> None:
         fixed = defaults.check_settings(self.__dict__)
         is_continued = (streaming or self.warm_start) and hasattr(self, "history_")
         self._check_structure(is_continued)
-        table = self._encode(X, reset=not is_continued)
+        table = self._training_table(X, fixed, is_continued, surveys=surveys)
         rows, seed = self._rows(table), check_seed(self.random_state)
-        pool = Pool.of(rows, weights := self._row_weights(table, sample_weight))
+        pool = self._pool(table, rows, weights := self._row_weights(table, sample_weight))
         if not (is_continued or (self.encoding_.is_plain and "ignored" not in self.visible_units_)) and is_wanted(
             self.verbose
         ):
@@ -127,7 +141,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
             assert self._training is not None
             machine, state = self._to_train(self._machine()), self._training
         elif not is_continued:
-            machine = self._pretrained(machine, X, weights, len(pool), checkpoint, state.seed)
+            machine = self._pretrained(machine, rows_for_others(X, table), weights, len(pool), checkpoint, state.seed)
 
         kind: Any
         kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)
@@ -144,7 +158,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _row_weights(self, table: Encoded, sample_weight: Any) -> np.ndarray | None:
         """By default the user's weights replace those of an alignment; asked for, the two multiply."""
-        weights, identity = check_row_weights(sample_weight, table.rows.n_rows), self.sequence_identity
+        weights, identity = check_row_weights(sample_weight, table.n_rows), self.sequence_identity
         if is_auto(identity):
             identity = DEFAULT_IDENTITY if self.alphabet_ and weights is None else None
         if identity is not None:
@@ -152,14 +166,14 @@ class TrainableModel(GenerativeModel, ResumableModel):
                 raise ValueError(f"sequence_identity must be a share in (0, 1], or None, not {identity!r}.")
             shares = sequence_weights(self._backend(), self.encoding_.codes(table), float(identity))
             weights = shares if weights is None else shares * weights
-        self.n_effective_rows_ = float(table.rows.n_rows if weights is None else weights.sum())
+        self.n_effective_rows_ = float(table.n_rows if weights is None else weights.sum())
         return weights
 
     def _starting_point(
         self, table: Encoded, pool: Pool, seed: int, is_continued: bool
     ) -> tuple[Machine, TrainingState]:
         state, units = self._training or TrainingState(seed), self._visible_units()
-        subset = pool.spread(min(len(pool), _ROWS_FOR_BASE_RATES))
+        subset = pool.spread(min(len(pool.members), _ROWS_FOR_BASE_RATES))
         if self._has_ratings:
             rates = ratings.base_rates(table.matrix, units.widths[0])
         else:
@@ -205,7 +219,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         annealer = Annealer(device, self._base_biases(device))
         if not can_find_modes(annealer, check_effort(self.effort)):
             return machine, None
-        n_rows = _ROWS_FOR_SHARES if pool.weights is not None else min(len(pool), _ROWS_FOR_SHARES)
+        n_rows = _ROWS_FOR_SHARES if pool.weights is not None else min(len(pool.members), _ROWS_FOR_SHARES)
         return calibrated(annealer, self._complete_states(device, rows, pool.spread(n_rows)), seed)
 
     def _document(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Which rows each step trains on, and which are held out."""
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from harmonium.backends import Rows
 
 _MOST_REPEATED_ROWS = 2**22
-_SPLIT, _SHUFFLE = 10, 11  # Separate streams of one seed.
+SPLIT, SHUFFLE = 10, 11  # Separate streams of one seed.
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,11 @@ class Pool:
     def of(cls, rows: Rows, weights: np.ndarray | None) -> "Pool":
         """Rows are sorted by content, so that their order in the table cannot affect the model."""
         members = np.argsort(rows.fingerprints)
-        if weights is None:
-            return cls(members)
-        members = members[weights[members] > 0]
+        return cls(members) if weights is None else cls.weighted(members[weights[members] > 0], weights)
+
+    @classmethod
+    def weighted(cls, members: np.ndarray, weights: np.ndarray) -> "Pool":
+        """`weights` is by row number. Whole numbers repeat their rows."""
         weights = weights[members]
         if np.all(weights == np.round(weights)) and weights.sum() <= max(_MOST_REPEATED_ROWS, len(members)):
             counts = weights.astype(np.int64)
@@ -37,23 +41,38 @@ class Pool:
         """The rest of the pool, and the held-out rows."""
         if n_held_out == 0:
             return self, self.members[:0]
-        held_out, rest = np.split(np.random.default_rng([seed, _SPLIT]).permutation(len(self)), [n_held_out])
-        return self._subset(rest), self._subset(held_out).spread(n_held_out)
+        held_out, rest = np.split(np.random.default_rng([seed, SPLIT]).permutation(len(self)), [n_held_out])
+        return self.subset(rest), self.subset(held_out).spread(n_held_out)
 
-    def spread(self, count: int, shift: float = 0.5) -> np.ndarray:
+    def spread(self, count: int, shift: float | np.ndarray = 0.5) -> np.ndarray:
         """`count` rows at even distances through the pool: systematic resampling."""
         places = (np.arange(count) + shift) / count
         if self.weights is None:
-            return self.members[(places * len(self)).astype(np.int64)]
+            return self.members[(places * len(self.members)).astype(np.int64).clip(max=len(self.members) - 1)]
         ends = np.cumsum(self.weights)
         return self.members[np.searchsorted(ends, places * ends[-1]).clip(max=len(self) - 1)]
 
     def shuffled(self, seed: int, epoch: int) -> np.ndarray:
-        generator = np.random.default_rng([seed, _SHUFFLE, epoch])
-        members = self.members if self.weights is None else self.spread(len(self), generator.random())
-        return generator.permutation(members)
+        generator = np.random.default_rng([seed, SHUFFLE, epoch])
+        return generator.permutation(self.drawn(generator))
 
-    def _subset(self, places: np.ndarray) -> "Pool":
+    def drawn(self, generator: np.random.Generator) -> np.ndarray:
+        """The rows of one pass, in the pool's order."""
+        return self.members if self.weights is None else self.spread(len(self), generator.random())
+
+    def epochs(self, batch_size: int, seed: int) -> "Epochs":
+        return Epochs(self, batch_size, seed)
+
+    def content(self, rows: Rows) -> list[np.ndarray]:
+        """What tells these rows and weights from others."""
+        return [rows.fingerprints[self.members], *([] if self.weights is None else [self.weights])]
+
+    def shares(self, n_rows: int) -> Iterator[np.ndarray]:
+        """Each row's share of the pool's weight, for every filling of the matrix that it takes to see them all."""
+        weights = np.bincount(self.members, self.weights, n_rows)
+        yield weights / weights.sum()
+
+    def subset(self, places: np.ndarray) -> "Pool":
         return Pool(self.members[places], None if self.weights is None else self.weights[places])
 
 
@@ -66,11 +85,17 @@ class Epochs:
         self.n_steps = -(-len(pool) // self.batch_size)
         self._latest: tuple[int, np.ndarray] | None = None
 
+    def steps_at_hand(self, epoch: int, step: int, on_loading: Callable[[], None]) -> float:
+        """How many batches from this one on are in memory. If it has to be loaded, `on_loading` is called."""
+        return math.inf
+
     def batches(self, epochs: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows and their count at the given steps of consecutive epochs. A short batch is padded."""
+        return self._rows(epochs, steps), np.minimum(len(self.pool) - steps * self.batch_size, self.batch_size)
+
+    def _rows(self, epochs: np.ndarray, steps: np.ndarray) -> np.ndarray:
         passes = [self._pass(epoch) for epoch in range(epochs[0], epochs[-1] + 1)]
-        rows = passes[0][steps] if len(passes) == 1 else np.stack(passes)[epochs - epochs[0], steps]
-        return rows, np.minimum(len(self.pool) - steps * self.batch_size, self.batch_size)
+        return passes[0][steps] if len(passes) == 1 else np.stack(passes)[epochs - epochs[0], steps]
 
     def _pass(self, epoch: int) -> np.ndarray:
         if self._latest is None or self._latest[0] != epoch:

@@ -58,13 +58,13 @@ def fit_exactly(backend: Backend, machine: Machine, rows: Rows, pool: Pool, plan
 
 
 def _data_moments(machine: DeviceMachine, rows: Rows, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
-    weights = np.bincount(pool.members, pool.weights, rows.n_rows)
     means, products = np.zeros(rows.n_columns), np.zeros((rows.n_columns,) * 2)
-    for piece in pieces(np.flatnonzero(weights), rows.n_columns):
-        batch = Pass(machine, rows, subset=piece)
-        states = batch.collect(batch.current[VISIBLE])
-        weighted = states * (weights[piece, None] / weights.sum())
-        means, products = means + weighted.sum(axis=0), products + weighted.T @ states
+    for shares in pool.shares(rows.n_rows):
+        for piece in pieces(np.flatnonzero(shares), rows.n_columns):
+            batch = Pass(machine, rows, subset=piece)
+            states = batch.collect(batch.current[VISIBLE])
+            weighted = states * shares[piece, None]
+            means, products = means + weighted.sum(axis=0), products + weighted.T @ states
     return means, products
 
 

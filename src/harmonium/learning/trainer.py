@@ -31,7 +31,7 @@ class Trainer:
         self, make_step: StepMaker, pool: Pool, held_out: np.ndarray, plan: Plan, state: TrainingState, run: RunState
     ) -> None:
         self.held_out, self.plan, self.state, self.run = held_out, plan, replace(state), run
-        self.epochs = Epochs(pool, plan.batch_size, state.seed)
+        self.epochs = pool.epochs(plan.batch_size, state.seed)
         self.n_steps = plan.n_epochs * self.epochs.n_steps
         self._step = step = make_step(self.epochs, plan, self.state)
         # Where chains mix slowly, the modes' shares swing from update to update. Their average is right.
@@ -49,7 +49,9 @@ class Trainer:
         """Train for about a tenth of a second."""
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps
         stop = int(self._stops[np.searchsorted(self._stops, run.n_steps, side="right")])
-        count = min(self._step.window, self._step.program.steps_per_slice, stop - run.n_steps)
+        program = self._step.program
+        at_hand = self.epochs.steps_at_hand(state.n_epochs, run.n_steps % per_epoch, program.refresh_rows)
+        count = int(min(self._step.window, program.steps_per_slice, stop - run.n_steps, at_hand))
 
         steps = run.n_steps + np.arange(count)
         epochs = state.n_epochs + steps // per_epoch - run.n_steps // per_epoch

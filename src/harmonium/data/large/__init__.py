@@ -1,0 +1,1 @@
+"""Tables on disk, which are read a part at a time."""

@@ -1,0 +1,102 @@
+"""Parquet files as one table. A row group may be larger than memory, so they can only be read in order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harmonium.data.large.agreement import check_agreement
+from harmonium.data.large.tables import LargeTable
+from harmonium.data.parquet_files import as_frame, check_names, parquet_errors
+from harmonium.data.schema import listed
+from harmonium.data.streams import file_errors
+
+_BUFFER_BYTES = 2**14  # For each column. Without a buffer, whole row groups are read at once.
+
+
+class ParquetShards(LargeTable):
+    def __init__(self, name: str, paths: Sequence[Path]) -> None:
+        schemas, lengths = [], []
+        distinct: dict[pa.Schema, pa.Schema] = {}  # Shards mostly share one, which is large for a wide table.
+        for path in paths:
+            with _opened(path) as file:
+                schema = _without_row_labels(file.schema_arrow)
+                schemas.append(distinct.setdefault(schema, schema))
+                lengths.append(file.metadata.num_rows)
+        self._schema = _common_schema(paths, schemas)
+        super().__init__(name, [*map(str, paths)], lengths, len(self._schema))
+
+    def pieces(self) -> Iterator[pd.DataFrame]:
+        waiting: list[pa.Table] = []
+        for part in self._parts():
+            if sum(map(len, waiting)) + len(part) > self.rows_per_piece:
+                yield as_frame(pa.concat_tables(waiting))
+                waiting.clear()
+            waiting.append(part)
+        yield as_frame(pa.concat_tables(waiting))
+
+    def take(self, numbers: np.ndarray) -> pd.DataFrame:
+        found, first = [], 0
+        for part in self._parts():
+            begin, end = np.searchsorted(numbers, [first, first + len(part)])
+            if begin < end:
+                found.append(part.take(numbers[begin:end] - first))
+            if len(found) > 16:  # Each column of each part has buffers of its own.
+                found = [pa.concat_tables(found).combine_chunks()]
+            first += len(part)
+        return as_frame(pa.concat_tables(found))
+
+    def _parts(self) -> Iterator[pa.Table]:
+        for path, length in zip(self.names, np.diff(self.starts).tolist(), strict=True):
+            with _opened(path) as file:
+                n_read = 0
+                for batch in file.iter_batches(self.rows_per_piece, columns=self._schema.names):
+                    part, n_read = pa.Table.from_batches([batch]).replace_schema_metadata(), n_read + len(batch)
+                    if n_read > length:
+                        break
+                    yield part if part.schema == self._schema else part.select(self._schema.names).cast(self._schema)
+                if n_read != length:
+                    raise ValueError(f"the file does not hold the {length:,} rows that it claimed. Fetch it again.")
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[pq.ParquetFile]:
+    options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
+    with file_errors(path), parquet_errors(), pq.ParquetFile(path, **options) as file:
+        yield file
+
+
+def _without_row_labels(schema: pa.Schema) -> pa.Schema:
+    check_names(schema.names)
+    labels = (schema.pandas_metadata or {}).get("index_columns", [])
+    return pa.schema([field for field in schema if field.name not in labels])
+
+
+def _common_schema(paths: Sequence[Path], schemas: list[pa.Schema]) -> pa.Schema:
+    """Columns go by their names. Whole numbers in one shard may be floats in another, as pandas writes gaps."""
+    check_agreement(paths, [frozenset(schema.names) for schema in schemas], _describe_names)
+    common = schemas[0]
+    for schema in dict.fromkeys(schemas):
+        if (both := _unified(common, schema)) is None:
+            name = next(own.name for own in schema if not _unified(pa.schema([own]), common))
+            typed = [(path, own.field(name).type) for path, own in zip(paths, schemas, strict=True)]
+            known, types = zip(*[(path, kind) for path, kind in typed if not pa.types.is_null(kind)], strict=True)
+            check_agreement(known, types, f"the column {name!r} holds {{}}, not {{}}".format)
+        common = both
+    return common
+
+
+def _unified(first: pa.Schema, second: pa.Schema) -> pa.Schema | None:
+    try:
+        return pa.unify_schemas([first, second], promote_options="permissive")
+    except pa.ArrowException:
+        return None
+
+
+def _describe_names(own: frozenset[str], usual: frozenset[str]) -> str:
+    faults = [("lacks", usual - own), ("has", own - usual)]
+    return "it " + " and ".join(f"{verb} the column{'s' * (len(x) > 1)} {listed(sorted(x))}" for verb, x in faults if x)
