@@ -29,14 +29,14 @@ class Turned(NamedTuple):
 
     states: Floats3
     fields: Floats3
+    changes: Floats3
     words: Words2
 
     @classmethod
     def like(cls, states: States) -> "Turned":
         shape = n_groups(states.n_rows, WIDTH), padded(states.n_units, ROW_GROUP), WIDTH
-        return cls(
-            aligned_zeros(shape), aligned_zeros(shape), aligned_zeros((shape[0], len(states.bits) * WIDTH), np.uint64)
-        )
+        words = aligned_zeros((shape[0], len(states.bits) * WIDTH), np.uint64)
+        return cls(aligned_zeros(shape), aligned_zeros(shape), aligned_zeros(shape), words)
 
 
 class Inner:

@@ -3,6 +3,7 @@
 A uint64 is the matching mask: bit i belongs to lane i.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -88,6 +89,7 @@ def lanewise(formula: Callable[..., Any], result: Any = None) -> Any:
 
 
 splat = lanewise(lambda xp, x: x)
+zero_strip = intrinsic(lambda _: (Lanes(STRIP)(), lambda *_: ir.Constant(ir.VectorType(F32, STRIP), None)))
 where = lanewise(lambda xp, mask, chosen, otherwise: xp.where(mask, chosen, otherwise))
 exp = lanewise(lambda xp, x: xp.exp(x))
 maximum = lanewise(lambda xp, x, y: xp.maximum(x, y))
@@ -141,18 +143,33 @@ def store(_: Any, lanes: Any, array: Any, *index: Any) -> Any:
 
 @intrinsic
 def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_row: Any, to_lane: Any) -> Any:
-    """Transpose 16 × 16 floats in registers, by four rounds of interleaving."""
+    """Transpose 16 × 16 floats in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def rows(kind: Any, array: Any, row: Any, lane: Any) -> list[Any]:
-            return [pointer_to(context, builder, kind, array, [builder.add(row, I64(k)), lane], 16) for k in range(16)]
+        def at(kind: Any, array: Any, row: Any, lane: Any, down: int, across: int, width: int) -> Any:
+            index = [builder.add(row, I64(down)), builder.add(lane, I64(across))]
+            return pointer_to(context, builder, kind, array, index, width)
 
-        halves = [[half + k // 2 + 16 * (k % 2) for k in range(16)] for half in (0, 8)]
-        square = [Vector(builder, builder.load(at, align=4)) for at in rows(source, *args[:3])]
-        for _ in range(4):
-            square = [square[k].take(half, square[k + 8]) for k in range(8) for half in halves]
-        for vector, at in zip(square, rows(target, *args[3:]), strict=True):
-            builder.store(vector.value, at, align=4)
+        def piece(down: int, across: int, width: int) -> Vector:
+            return Vector(builder, builder.load(at(source, *args[:3], down, across, width), align=4))
+
+        if STRIP == WIDTH:  # Four rounds of interleaving.
+            halves = [[half + k // 2 + 16 * (k % 2) for k in range(16)] for half in (0, 8)]
+            square = [piece(k, 0, 16) for k in range(16)]
+            for _ in range(4):
+                square = [square[k].take(half, square[k + 8]) for k in range(8) for half in halves]
+            for k, vector in enumerate(square):
+                builder.store(vector.value, at(target, *args[3:], k, 0, 16), align=4)
+            return
+        # Narrower processors shuffle quickly only within fours, so the loads put each four in its place.
+        for across, down in itertools.product(range(0, 16, 4), (0, 8)):
+            a, b, c, d = (piece(down + k, across, 4).take(range(8), piece(down + k + 4, across, 4)) for k in range(4))
+            for half in 0, 2:
+                mixed = [half + lane for lane in (0, 8, 1, 9, 4, 12, 5, 13)]
+                for k in 0, 1:
+                    paired = [2 * k + lane for lane in (0, 1, 8, 9, 4, 5, 12, 13)]
+                    column = a.take(mixed, b).take(paired, c.take(mixed, d))
+                    builder.store(column.value, at(target, *args[3:], across + half + k, down, 8), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
 

@@ -152,7 +152,10 @@ class Program(GradientRecorder, ErrorRecorder):
 
         n_tasks, key = n_groups(fields.n_rows, WIDTH), self._next_key() if draws else 0
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
-        layer = fields, start or NO_STATES, inner.graph, Factor.of(inner.dense_rows(), 1)
+        dense = inner.dense_rows()
+        by_bits = dense.n_rows > WIDTH and start and draws and start.kind == draws.kind == BINARY
+        drawn = Factor.of(draws if draws and by_bits else NO_STATES, self._n_threads)
+        layer = fields, start or NO_STATES, inner.graph, Factor.of(dense, 1), drawn
         course = mode, n_sweeps, path, inner.log_precision.tiles, free or NO_STATES
         self.call(sweep_in_turn, n_tasks, cycles, *layer, *course, means, draws or NO_STATES, key, Turned.like(fields))
 

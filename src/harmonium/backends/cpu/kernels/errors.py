@@ -7,9 +7,9 @@ from numba import types
 from harmonium.backends.cpu.buffers import SPARSE, States, lanes_of, rows_at, tile_of
 from harmonium.backends.cpu.compiler import Floats3, Kernel, inline
 from harmonium.backends.cpu.kernels.factors import Factor
-from harmonium.backends.cpu.kernels.products import add_listed
-from harmonium.backends.cpu.kernels.updates import Ascent, _list_or_multiply, _sum_of_rows, ascend, copy_transposed
-from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, nonzero, prefetch_to_write, splat, stack_array, store
+from harmonium.backends.cpu.kernels.products import multiply
+from harmonium.backends.cpu.kernels.updates import Ascent, _sum_of_rows, ascend, copy_transposed
+from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, nonzero, prefetch_to_write, stack_array, store
 from harmonium.backends.cpu.philox import uniform
 from harmonium.formulas import dropout
 
@@ -63,14 +63,13 @@ def follow_errors(
     block, band = task // n_bands, task % n_bands
     first, last = band * WIDTH, min((band + 1) * WIDTH, n_inputs)
     n_rows, tile, sums = rows_at(errors.sizes, step), errors.values[block], _square_tile()
-    is_listed = _list_or_multiply(sums, inputs, step, first, last, tile, n_rows)
+    multiply(sums, inputs, step, first, last, tile, n_rows)
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
     for k in range(last - first):
         for lane in range(0, WIDTH if len(transposed) else 0, 16):
             prefetch_to_write(transposed, band, block * WIDTH + k, lane)
-        moments = add_listed(splat(0.0), inputs, first + k, tile) if is_listed else load(sums, k)
-        ascend(weights, block, first + k, moments * (1 / n_rows), rate, momentum)
+        ascend(weights, block, first + k, load(sums, k) * (1 / n_rows), rate, momentum)
     if len(transposed):
         copy_transposed(weights.values, transposed, block, band)
     if band == 0:

@@ -6,13 +6,14 @@ Here the lanes are 64 rows, not 64 units: a task turns its rows' tiles over, so 
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from harmonium.backends.cpu.buffers import BINARY, States, first_bits, rows_at
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.graphs import FIELD, MEAN, METROPOLIS, Graph, Turned
 from harmonium.backends.cpu.kernels.factors import Factor, offset_of
-from harmonium.backends.cpu.kernels.products import add_product
-from harmonium.backends.cpu.kernels.updates import copy_transposed
+from harmonium.backends.cpu.kernels.products import add_product, multiply
+from harmonium.backends.cpu.kernels.updates import add_transposed, copy_transposed
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     at_most,
@@ -22,6 +23,7 @@ from harmonium.backends.cpu.lanes import (
     maximum,
     nonzero,
     splat,
+    stack_array,
     store,
     transpose_bits,
     where,
@@ -31,6 +33,7 @@ from harmonium.backends.cpu.tempering import Path, beta_at, tempered
 from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Gaussian
 
 _PANEL = 16  # Units whose fields come from one dense product.
+_square_tile, _square_of_bits = stack_array(types.float32, WIDTH, WIDTH), stack_array(types.uint64, 1, WIDTH)
 _mean = lanewise(Binary.mean)
 _flip_chance = lanewise(Binary.metropolis_chance)
 _gaussian_mean, _gaussian_draw = lanewise(Gaussian.mean), lanewise(Gaussian.draw)
@@ -44,6 +47,7 @@ def sweep_in_turn(
     start: States,
     graph: Graph,
     dense: Factor,
+    drawn: Factor,
     mode: int,
     n_sweeps: int,
     path: Path,
@@ -54,11 +58,14 @@ def sweep_in_turn(
     key: int,
     turned: Turned,
 ) -> None:
-    """`fields` come from outside the layer. `start`, `free` and `draws` may be empty."""
+    """`fields` come from outside the layer. `start`, `free` and `draws` may be empty.
+
+    Where states are bits throughout, `drawn` is `draws` as a factor, and dense couplings are multiplied by that.
+    """
     if group * WIDTH >= rows_at(fields.sizes, step):
         return
     n_units, n_blocks = fields.n_units, len(fields.values)
-    x, f, words = turned.states[group], turned.fields[group], turned.words
+    x, words = turned.states[group], turned.words
     if start.n_rows and start.kind != BINARY:
         for block in range(n_blocks):
             copy_transposed(start.values, turned.states, block, group)
@@ -73,7 +80,7 @@ def sweep_in_turn(
         for block in range(n_blocks):
             copy_transposed(fields.values, turned.fields, block, group)
         random = key + sweep, step, group
-        _sweep(x, f, words, n_units, graph, dense, mode, path, log_precision.reshape(-1), random)
+        _sweep(turned, fields, graph, dense, drawn, mode, path, log_precision.reshape(-1), random)
 
     for block in range(n_blocks):
         if keep_means:
@@ -81,9 +88,15 @@ def sweep_in_turn(
         if draws.n_rows and draws.kind != BINARY:
             copy_transposed(turned.states, draws.values, group, block)
         elif draws.n_rows:
-            for unit in range(block * WIDTH, (block + 1) * WIDTH):
-                words[group, unit] = nonzero(load(x, unit)) if unit < n_units else np.uint64(0)
-            transpose_bits(words, group, block * WIDTH, draws.bits, block, group * WIDTH, first_bits(WIDTH))
+            _to_bits(x, n_units, block, draws.bits, group)
+
+
+@routine
+def _to_bits(x: Floats2, n_units: int, block: int, bits: Words2, group: int) -> None:
+    words = _square_of_bits()
+    for k in range(WIDTH):
+        words[0, k] = nonzero(load(x, block * WIDTH + k)) if block * WIDTH + k < n_units else np.uint64(0)
+    transpose_bits(words, 0, 0, bits, block, group * WIDTH, first_bits(WIDTH))
 
 
 @routine
@@ -94,27 +107,34 @@ def _turn_bits(bits: Words2, words: Words2, group: int) -> None:
 
 @routine
 def _sweep(
-    x: Floats2,
-    f: Floats2,
-    free: Words2,
-    n_units: int,
+    turned: Turned,
+    like: States,
     graph: Graph,
     dense: Factor,
+    drawn: Factor,
     mode: int,
     path: Path,
     log_precision: Floats1,
     random: tuple[int, int, int],
 ) -> None:
-    """`f` ends as each unit's mean at its turn, or under FIELD as its whole field."""
-    key, step, group = random
+    """`turned.fields` end as each unit's mean at its turn, or under FIELD as its whole field."""
+    (key, step, group), n_units, free = random, like.n_units, turned.words
+    x, f, changes = turned.states[group], turned.fields[group], turned.changes[group]
     base, is_shared = path.base.reshape(-1), path.betas.shape[1] == 1
     beta = splat(beta_at(path.betas, step, 0)) if is_shared else load(path.betas, step % len(path.betas), group * WIDTH)
-    ready = 0  # Units before this one have the dense couplings in their fields.
+    ready = since = 0  # The fields before `ready` hold the dense couplings, as of the turn of unit `since`.
     for site in range(len(graph.sites) - 1 if len(graph.sites) else n_units):
         first, last = (graph.sites[site], graph.sites[site + 1]) if len(graph.sites) else (site, site + 1)
+        for unit in range(first, min(last, ready)):
+            store(_caught_up(load(f, unit), dense, unit, changes, since, first), f, unit)
         while len(dense.values) and ready < last:
-            add_product(f[ready:], dense, ready, min(ready + _PANEL, n_units), x, n_units)
-            ready = min(ready + _PANEL, n_units)
+            if drawn.kind == BINARY:
+                for block in range(since >> 6, (first + 63 >> 6) if ready else len(drawn.bits)):
+                    _to_bits(x, n_units, block, drawn.bits, group)
+                _add_block_of_fields(f, ready >> 6, drawn, dense, like, group)
+            else:
+                add_product(f[ready:], dense, ready, min(ready + _PANEL, n_units), x, n_units)
+            ready, since = min(ready + (WIDTH if drawn.kind == BINARY else _PANEL), n_units), first
         peak = splat(-np.inf)
         for unit in range(first, last):
             field = load(f, unit)
@@ -152,11 +172,22 @@ def _sweep(
             new = where(free[group, unit], mean if mode == MEAN else draw, old)
             store(mean, f, unit)
             store(new, x, unit)
-            _pass_on(new - old, f, dense, unit, last, ready)
+            if ready:
+                store(new - old, changes, unit)
 
 
 @inline
-def _pass_on(change: Any, f: Floats2, dense: Factor, unit: int, first: int, last: int) -> None:
-    """Correct the fields that were summed before `unit` changed."""
+def _caught_up(field: Any, dense: Factor, unit: int, changes: Floats2, first: int, last: int) -> Any:
     for other in range(first, last):
-        store(load(f, other) + change * dense.values[np.uintp(offset_of(dense, other, unit))], f, other)
+        field += load(changes, other) * dense.values[np.uintp(offset_of(dense, unit, other))]
+    return field
+
+
+@routine
+def _add_block_of_fields(f: Floats2, block: int, drawn: Factor, dense: Factor, like: States, group: int) -> None:
+    """As between layers, so that units that are off cost little or nothing."""
+    first, sums = group * WIDTH, _square_tile()
+    couplings = dense.values[block * dense.block_size : (block + 1) * dense.block_size].reshape(-1, WIDTH)
+    drawn.prepared[drawn.thread, first >> 2] = 0  # The states have changed within the step.
+    multiply(sums, drawn, 0, first, min(first + WIDTH, like.n_rows), couplings, like.n_units)
+    add_transposed(f[block * WIDTH :], sums)

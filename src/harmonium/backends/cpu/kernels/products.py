@@ -13,9 +13,10 @@ from numba import types
 from harmonium.backends.cpu.buffers import BINARY, States, tile_of
 from harmonium.backends.cpu.compiler import Floats2, Floats3, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import Factor, offset_of, prepare, remember_bits
-from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store
+from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
 
-_table_of_sums = stack_array(types.float32, 64, WIDTH)
+_GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
+_table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
 
 
 @inline
@@ -41,26 +42,43 @@ def add_product(out: Floats2, left: Factor, first: int, last: int, right: Floats
         _add_densely(out, left, first, last, right, depth)
 
 
+@routine
+def multiply(out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int) -> None:
+    """out[k] = Σᵢ left[first + k, i] · right[i] for 64 lines, by the cheapest route. Lines from `last` on are zero."""
+    by_lists = prepare(left, step, first, last, depth)
+    for k in range(WIDTH):
+        store(add_listed(splat(0.0), left, first + k, right) if by_lists and first + k < last else splat(0.0), out, k)
+    if not by_lists:
+        add_product(out, left, first, last, right, depth)
+
+
 @inline
 def _add_by_table(out: Floats2, bits: Words2, first: int, last: int, right: Floats2, depth: int) -> None:
     table = _table_of_sums()
-    for start in range(0, depth, 16):
-        for group in range(4):
-            a, b = load(right, start + 4 * group), load(right, start + 4 * group + 1)
-            c, d = load(right, start + 4 * group + 2), load(right, start + 4 * group + 3)
-            for high in range(4):
-                base = splat(0.0) if high == 0 else c if high == 1 else d if high == 2 else c + d
-                at = 16 * group + 4 * high
-                store(base, table, at)
-                store(base + a, table, at + 1)
-                store(base + b, table, at + 2)
-                store(base + a + b, table, at + 3)
-        words = bits[start >> 6, first:last]
-        for k in range(len(words)):
-            prefetch(right, start + 16, 16 * min(k, 63))  # The next table's rows, a cache line at a time.
-            code = np.int64(words[k] >> np.uint64(start & 63))
-            sums = load(out, k) + load(table, code & 15) + load(table, 16 + (code >> 4 & 15))
-            store(sums + load(table, 32 + (code >> 8 & 15)) + load(table, 48 + (code >> 12 & 15)), out, k)
+    for start in range(0, depth, 4 * _GROUPS):
+        words, n_fours = bits[start >> 6, first:last], min(_GROUPS // 4, (depth - start + 15) >> 4)
+        for lane in range(0, WIDTH, STRIP):
+            for group in range(4 * n_fours):
+                a, b = load_strip(right, start + 4 * group, lane), load_strip(right, start + 4 * group + 1, lane)
+                c, d = load_strip(right, start + 4 * group + 2, lane), load_strip(right, start + 4 * group + 3, lane)
+                for high in range(4):
+                    base = zero_strip() if high == 0 else c if high == 1 else d if high == 2 else c + d
+                    at = 16 * group + 4 * high
+                    store(base, table, at)
+                    store(base + a, table, at + 1)
+                    store(base + b, table, at + 2)
+                    store(base + a + b, table, at + 3)
+            for k in range(len(words)):
+                # The next table's rows, a cache line at a time.
+                prefetch(right, start + 4 * _GROUPS, lane * 4 * _GROUPS + 16 * min(k, 63))
+                code, sums = np.int64(words[k] >> np.uint64(start & 63)), load_strip(out, k, lane)
+                for four in range(_GROUPS // 4):
+                    if four < n_fours:
+                        at, part = 64 * four, code >> 16 * four
+                        low = load_strip(table, at + (part & 15)) + load_strip(table, at + 16 + (part >> 4 & 15))
+                        high = load_strip(table, at + 32 + (part >> 8 & 15))
+                        sums += low + (high + load_strip(table, at + 48 + (part >> 12 & 15)))
+                store(sums, out, k, lane)
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from scipy import sparse
 
-from harmonium.backends.cpu.buffers import BINARY, ROW_GROUP, States, lanes_of, rows_at
+from harmonium.backends.cpu.buffers import BINARY, ROW_GROUP, States, first_bits, lanes_of, rows_at
 from harmonium.backends.cpu.compiler import (
     Bytes2,
     Doubles1,
@@ -27,7 +27,6 @@ from harmonium.backends.cpu.lanes import (
     load,
     maximum,
     minimum,
-    nonzero,
     precise_dot,
     prefetch,
     splat,
@@ -148,13 +147,15 @@ def read_rows(
         for block in range(len(out.bits)):
             _prefetch(source, batch[min(row + 2, len(batch) - 1)], block)
             x, entry = _fetch(source, batch[row], block, entry, spare)
+            # One comparison serves all cases: LLVM would merge several through memory, lane by lane.
             if out.kind != BINARY:
                 store(x, out.values, block, row)
-                out.bits[block, row] = nonzero(x)
+                low, high, flips = maximum(x, x * -1.0), splat(0.0), first_bits(WIDTH)
             elif len(tags):
-                out.bits[block, row] = at_most(uniform(key, step * redraw, tags[batch[row]], block), x)
+                low, high, flips = uniform(key, step * redraw, tags[batch[row]], block), x, np.uint64(0)
             else:
-                out.bits[block, row] = at_most(0.5, x)
+                low, high, flips = splat(0.5), x, np.uint64(0)
+            out.bits[block, row] = at_most(low, high) ^ flips
 
 
 @Kernel

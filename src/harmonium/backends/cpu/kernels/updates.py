@@ -6,8 +6,8 @@ from numba import types
 
 from harmonium.backends.cpu.buffers import States, lanes_of, rows_at
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline, routine
-from harmonium.backends.cpu.kernels.factors import Factor, prepare
-from harmonium.backends.cpu.kernels.products import add_listed, add_product
+from harmonium.backends.cpu.kernels.factors import Factor
+from harmonium.backends.cpu.kernels.products import multiply
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     Lanes,
@@ -95,19 +95,6 @@ def update_bias(
     ascend(bias, block, 0, gradient, bias.rates[step % len(bias.rates)], bias.momenta[step % len(bias.momenta)])
 
 
-@routine
-def _list_or_multiply(
-    sums: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int
-) -> bool:
-    """Either make the lists and return True, or put the whole product in `sums`."""
-    if prepare(left, step, first, last, depth):
-        return True
-    for k in range(WIDTH):
-        store(splat(0.0), sums, k)
-    add_product(sums, left, first, last, right, depth)
-    return False
-
-
 @Kernel
 def update_weights(
     step: int,
@@ -136,12 +123,13 @@ def update_weights(
 
     data_means, model_means = data_above.values[block], model_above.values[block]
     data_sums, model_sums = _square_tile(), _square_tile()
-    data_is_listed = _list_or_multiply(data_sums, data_below, step, first, last, data_means, n_data)
-    model_is_listed = _list_or_multiply(model_sums, model_below, step, first, last, model_means, n_model)
-
+    multiply(data_sums, data_below, step, first, last, data_means, n_data)
+    multiply(model_sums, model_below, step, first, last, model_means, n_model)
     if conditional:
-        _mirror_moments(model_sums, model_is_listed, model_below, model_above, step, block, band)
-        model_is_listed = False
+        first_across, last_across = block * WIDTH, min((block + 1) * WIDTH, above.n_units)
+        across = _square_tile()
+        multiply(across, model_below, step, first_across, last_across, model_above.values[band], n_model)
+        add_transposed(model_sums, across)
     data_share = (2 if conditional else 1) / n_data
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
@@ -151,9 +139,7 @@ def update_weights(
         # Another core may hold these lines. Asking for a few at a time hides the wait behind the sums.
         for lane in range(0, WIDTH, 16):
             prefetch_to_write(transposed, band, block * WIDTH + k, lane)
-        data = add_listed(splat(0.0), data_below, first + k, data_means) if data_is_listed else load(data_sums, k)
-        model = add_listed(splat(0.0), model_below, first + k, model_means) if model_is_listed else load(model_sums, k)
-        gradient = data * data_share - model * (1 / n_model)
+        gradient = load(data_sums, k) * data_share - load(model_sums, k) * (1 / n_model)
         if centred:
             gradient -= load(above.gap, block) * below.offset[band, 0, k]
             gradient -= load(above.offset, block) * below.gap[band, 0, k]
@@ -174,21 +160,12 @@ def update_weights(
 
 
 @routine
-def _mirror_moments(
-    sums: Floats2, is_listed: bool, below: Factor, above: States, step: int, block: int, band: int
-) -> None:
-    """Complete this square's sums, and add the transposed sums of the square across the diagonal."""
-    n_rows, across, turned = rows_at(above.sizes, step), _square_tile(), _square_tile()
-    first, last = block * WIDTH, min((block + 1) * WIDTH, above.n_units)
-    if _list_or_multiply(across, below, step, first, last, above.values[band], n_rows):
-        for k in range(WIDTH):
-            listed = add_listed(splat(0.0), below, first + k, above.values[band]) if first + k < last else splat(0.0)
-            store(listed, across, k)
-    for square in range(16):
-        transpose_square(across, square // 4 * 16, square % 4 * 16, turned, square % 4 * 16, square // 4 * 16)
-    for k in range(min(WIDTH, above.n_units - band * WIDTH)):
-        own = add_listed(splat(0.0), below, band * WIDTH + k, above.values[block]) if is_listed else load(sums, k)
-        store(own + load(turned, k), sums, k)
+def add_transposed(out: Floats2, square: Floats2) -> None:
+    turned = _square_tile()
+    for part in range(16):
+        transpose_square(square, part // 4 * 16, part % 4 * 16, turned, part % 4 * 16, part // 4 * 16)
+    for k in range(min(WIDTH, len(out))):
+        store(load(out, k) + load(turned, k), out, k)
 
 
 @routine
