@@ -14,6 +14,7 @@ from harmonium.backends.cpu.lanes import WIDTH, load, where
 
 # What states hold: bits alone; values, with bits that mark the non-zero ones; values alone.
 BINARY, SPARSE, DENSE = range(3)
+MOST_TILE_ROWS = 128  # In one task.
 ROW_GROUP = 16  # Kernels may read whole groups of rows, so tiles are padded to them.
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.backends.cpu import scheduler
-from harmonium.backends.cpu.buffers import ROW_GROUP, States, Tiled, n_groups, padded
+from harmonium.backends.cpu.buffers import MOST_TILE_ROWS, ROW_GROUP, States, Tiled, n_groups, padded
 from harmonium.backends.cpu.compiler import Kernel, compile_kernels
 from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
@@ -76,7 +76,7 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
     def _by_tiles(self, kernel: Kernel, states: States, cycles: float, *arguments: Any) -> None:
         # The cut depends on the shape alone, because the route through a product depends on the cut.
         n_blocks = len(states.bits)
-        n_chunks = max(n_groups(states.n_rows, 128), 2 if n_blocks < 4 else 1)
+        n_chunks = max(n_groups(states.n_rows, MOST_TILE_ROWS), 2 if n_blocks < 4 else 1)
         chunk = padded(n_groups(states.n_rows, n_chunks), 4)
         n_tasks = n_blocks * n_groups(states.n_rows, chunk)
         fusing = self._fusing

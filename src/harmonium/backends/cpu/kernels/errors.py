@@ -63,7 +63,7 @@ def follow_errors(
     block, band = task // n_bands, task % n_bands
     first, last = band * WIDTH, min((band + 1) * WIDTH, n_inputs)
     n_rows, tile, sums = rows_at(errors.sizes, step), errors.values[block], _square_tile()
-    multiply(sums, inputs, step, first, last, tile, n_rows)
+    multiply(sums, inputs, step, first, last, tile, n_rows, errors.n_units - block * WIDTH)
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
     for k in range(last - first):

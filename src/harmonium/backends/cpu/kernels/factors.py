@@ -31,10 +31,14 @@ from harmonium.backends.cpu.compiler import (
     inline,
     routine,
 )
-from harmonium.backends.cpu.lanes import WIDTH, append_set_bits, count_set_bits, transpose_bits
+from harmonium.backends.cpu.lanes import STRIP, WIDTH, append_set_bits, count_set_bits, transpose_bits
 
 # A field that follows flips is summed afresh this often, before rounding errors add up.
 _STEPS_BETWEEN_FRESH_SUMS = 32
+# Rough costs in processor cycles, with AVX-512 and without. Up to 128 rows of the right factor stay in the nearest
+# cache. Real entries must also be gathered, and each multiply-add waits for the one before.
+_NEAR_BIT, _FAR_BIT, _REAL_ENTRY = (2.5, 4.2, 6.5) if STRIP == WIDTH else (6.0, 11.5, 13.0)
+_LOOK_UP, _TABLE_ROW, _DENSE_ENTRY = (0.8, 18.0, 2.1) if STRIP == WIDTH else (1.45, 40.0, 4.5)
 
 
 class Factor(NamedTuple):
@@ -125,11 +129,10 @@ def prepare(left: Factor, step: int, first: int, last: int, depth: int) -> bool:
         left.lists_flips[left.thread, line] = follows
         n_entries += n_flips if follows else n_on
 
-    # Rough costs in processor cycles. Up to 128 rows of the right factor stay in the nearest cache.
-    # Real entries must also be gathered, and each multiply-add waits for the one before.
     n_lines = last - first
-    cost_of_lists = n_entries * (6.5 if left.kind == SPARSE else 2.5 if depth <= 128 else 4.2) + 20 * n_lines
-    by_lists = cost_of_lists < depth * (0.8 * n_lines + 18 if left.kind == BINARY else 2.1 * n_lines)
+    cost_of_lists = n_entries * (_REAL_ENTRY if left.kind == SPARSE else _NEAR_BIT if depth <= 128 else _FAR_BIT)
+    cost_of_row = _LOOK_UP * n_lines + _TABLE_ROW if left.kind == BINARY else _DENSE_ENTRY * n_lines
+    by_lists = cost_of_lists + 20 * n_lines < depth * cost_of_row
     left.prepared[left.thread, first >> 2] = 2 * (step + 1) + by_lists
     if by_lists:
         _make_lists(left, bits, step, first, last, n_words)

@@ -118,7 +118,8 @@ def _sweep(
     random: tuple[int, int, int],
 ) -> None:
     """`turned.fields` end as each unit's mean at its turn, or under FIELD as its whole field."""
-    (key, step, group), n_units, free = random, like.n_units, turned.words
+    (key, step, group), free = random, turned.words
+    n_units, n_rows = like.n_units, like.n_rows - group * WIDTH
     x, f, changes = turned.states[group], turned.fields[group], turned.changes[group]
     base, is_shared = path.base.reshape(-1), path.betas.shape[1] == 1
     beta = splat(beta_at(path.betas, step, 0)) if is_shared else load(path.betas, step % len(path.betas), group * WIDTH)
@@ -133,7 +134,7 @@ def _sweep(
                     _to_bits(x, n_units, block, drawn.bits, group)
                 _add_block_of_fields(f, ready >> 6, drawn, dense, like, group)
             else:
-                add_product(f[ready:], dense, ready, min(ready + _PANEL, n_units), x, n_units)
+                add_product(f[ready:], dense, ready, min(ready + _PANEL, n_units), x, n_units, n_rows)
             ready, since = min(ready + (WIDTH if drawn.kind == BINARY else _PANEL), n_units), first
         peak = splat(-np.inf)
         for unit in range(first, last):
@@ -186,8 +187,10 @@ def _caught_up(field: Any, dense: Factor, unit: int, changes: Floats2, first: in
 @routine
 def _add_block_of_fields(f: Floats2, block: int, drawn: Factor, dense: Factor, like: States, group: int) -> None:
     """As between layers, so that units that are off cost little or nothing."""
-    first, sums = group * WIDTH, _square_tile()
+    first, last, sums = group * WIDTH, min((group + 1) * WIDTH, like.n_rows), _square_tile()
     couplings = dense.values[block * dense.block_size : (block + 1) * dense.block_size].reshape(-1, WIDTH)
     drawn.prepared[drawn.thread, first >> 2] = 0  # The states have changed within the step.
-    multiply(sums, drawn, 0, first, min(first + WIDTH, like.n_rows), couplings, like.n_units)
+    multiply(
+        sums, drawn, 0, first, last, couplings, like.n_units, like.n_units - block * WIDTH
+    )
     add_transposed(f[block * WIDTH :], sums)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from harmonium.backends.cpu.buffers import BINARY, States, tile_of
+from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, States, tile_of
 from harmonium.backends.cpu.compiler import Floats2, Floats3, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import Factor, offset_of, prepare, remember_bits
 from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
+_strips_of_sums = stack_array(types.float32, MOST_TILE_ROWS, STRIP)
 
 
 @inline
@@ -34,60 +35,71 @@ def add_listed(sums: Any, left: Factor, line: int, right: Floats2) -> Any:
 
 
 @routine
-def add_product(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int) -> None:
-    """out[k] += Σᵢ left[first + k, i] · right[i], for i below `depth`, without lists."""
+def add_product(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int, width: int) -> None:
+    """out[k] += Σᵢ left[first + k, i] · right[i], for i below `depth`, without lists.
+
+    Lanes from `width` on are padding, and may be skipped.
+    """
     if left.kind == BINARY:
-        _add_by_table(out, left.turned[left.thread] if left.transposed else left.bits, first, last, right, depth)
+        bits = left.turned[left.thread] if left.transposed else left.bits
+        for lane in range(0, min(width, WIDTH), STRIP):
+            _add_by_table(out, bits, first, last, right, depth, lane)
     else:
-        _add_densely(out, left, first, last, right, depth)
+        _add_densely(out, left, first, last, right, depth, min(width, WIDTH))
 
 
 @routine
-def multiply(out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int) -> None:
-    """out[k] = Σᵢ left[first + k, i] · right[i] for 64 lines, by the cheapest route. Lines from `last` on are zero."""
+def multiply(
+    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+) -> None:
+    """Fill 64 lines of `out` with that product, by the cheapest route. Lines from `last` on are zero."""
     by_lists = prepare(left, step, first, last, depth)
     for k in range(WIDTH):
         store(add_listed(splat(0.0), left, first + k, right) if by_lists and first + k < last else splat(0.0), out, k)
     if not by_lists:
-        add_product(out, left, first, last, right, depth)
+        add_product(out, left, first, last, right, depth, width)
 
 
 @inline
-def _add_by_table(out: Floats2, bits: Words2, first: int, last: int, right: Floats2, depth: int) -> None:
-    table = _table_of_sums()
+def _add_by_table(out: Floats2, bits: Words2, first: int, last: int, right: Floats2, depth: int, lane: int) -> None:
+    # Side by side, the strips spread over the whole cache.
+    table, strips = _table_of_sums(), _strips_of_sums()
+    for k in range(last - first):
+        store(load_strip(out, k, lane), strips, k)
     for start in range(0, depth, 4 * _GROUPS):
         words, n_fours = bits[start >> 6, first:last], min(_GROUPS // 4, (depth - start + 15) >> 4)
-        for lane in range(0, WIDTH, STRIP):
-            for group in range(4 * n_fours):
-                a, b = load_strip(right, start + 4 * group, lane), load_strip(right, start + 4 * group + 1, lane)
-                c, d = load_strip(right, start + 4 * group + 2, lane), load_strip(right, start + 4 * group + 3, lane)
-                for high in range(4):
-                    base = zero_strip() if high == 0 else c if high == 1 else d if high == 2 else c + d
-                    at = 16 * group + 4 * high
-                    store(base, table, at)
-                    store(base + a, table, at + 1)
-                    store(base + b, table, at + 2)
-                    store(base + a + b, table, at + 3)
-            for k in range(len(words)):
-                # The next table's rows, a cache line at a time.
-                prefetch(right, start + 4 * _GROUPS, lane * 4 * _GROUPS + 16 * min(k, 63))
-                code, sums = np.int64(words[k] >> np.uint64(start & 63)), load_strip(out, k, lane)
-                for four in range(_GROUPS // 4):
-                    if four < n_fours:
-                        at, part = 64 * four, code >> 16 * four
-                        low = load_strip(table, at + (part & 15)) + load_strip(table, at + 16 + (part >> 4 & 15))
-                        high = load_strip(table, at + 32 + (part >> 8 & 15))
-                        sums += low + (high + load_strip(table, at + 48 + (part >> 12 & 15)))
-                store(sums, out, k, lane)
+        for group in range(4 * n_fours):
+            a, b = load_strip(right, start + 4 * group, lane), load_strip(right, start + 4 * group + 1, lane)
+            c, d = load_strip(right, start + 4 * group + 2, lane), load_strip(right, start + 4 * group + 3, lane)
+            for high in range(4):
+                base = zero_strip() if high == 0 else c if high == 1 else d if high == 2 else c + d
+                at = 16 * group + 4 * high
+                store(base, table, at)
+                store(base + a, table, at + 1)
+                store(base + b, table, at + 2)
+                store(base + a + b, table, at + 3)
+        for k in range(len(words)):
+            # The next table's rows, a cache line at a time.
+            prefetch(right, start + 4 * _GROUPS + k // (STRIP // 16), lane + k % (STRIP // 16) * 16)
+            code, sums = np.int64(words[k] >> np.uint64(start & 63)), load_strip(strips, k)
+            for four in range(_GROUPS // 4):
+                if four < n_fours:
+                    at, part = 64 * four, code >> 16 * four
+                    low = load_strip(table, at + (part & 15)) + load_strip(table, at + 16 + (part >> 4 & 15))
+                    high = load_strip(table, at + 32 + (part >> 8 & 15))
+                    sums += low + (high + load_strip(table, at + 48 + (part >> 12 & 15)))
+            store(sums, strips, k)
+    for k in range(last - first):
+        store(load_strip(strips, k), out, k, lane)
 
 
 @inline
-def _add_densely(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int) -> None:
+def _add_densely(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int, width: int) -> None:
     along, across = (WIDTH, 1) if left.transposed else (1, WIDTH)
     # A left factor's entries are evenly spaced only within a block, and 64 rows of `right` fit the nearest cache.
     for start in range(0, depth, WIDTH):
         for k in range(0, last - first, 4):
-            for lane in range(0, WIDTH, STRIP):
+            for lane in range(0, width, STRIP):
                 a, b = load_strip(out, k, lane), load_strip(out, k + 1, lane)
                 c, d = load_strip(out, k + 2, lane), load_strip(out, k + 3, lane)
                 at = offset_of(left, first + k, start)
@@ -121,4 +133,4 @@ def add_field(
         sums = load(tile, row) if goes_on else load(bias, block)
         store(add_listed(sums, left, row, right) if by_lists else sums, tile, row)
     if not by_lists:
-        add_product(tile[first:], left, first, last, right, depth)
+        add_product(tile[first:], left, first, last, right, depth, out.n_units - block * WIDTH)

@@ -122,13 +122,13 @@ def update_weights(
     n_data, n_model = rows_at(data_above.sizes, step), rows_at(model_above.sizes, step)
 
     data_means, model_means = data_above.values[block], model_above.values[block]
-    data_sums, model_sums = _square_tile(), _square_tile()
-    multiply(data_sums, data_below, step, first, last, data_means, n_data)
-    multiply(model_sums, model_below, step, first, last, model_means, n_model)
+    data_sums, model_sums, width = _square_tile(), _square_tile(), above.n_units - block * WIDTH
+    multiply(data_sums, data_below, step, first, last, data_means, n_data, width)
+    multiply(model_sums, model_below, step, first, last, model_means, n_model, width)
     if conditional:
         first_across, last_across = block * WIDTH, min((block + 1) * WIDTH, above.n_units)
         across = _square_tile()
-        multiply(across, model_below, step, first_across, last_across, model_above.values[band], n_model)
+        multiply(across, model_below, step, first_across, last_across, model_above.values[band], n_model, last - first)
         add_transposed(model_sums, across)
     data_share = (2 if conditional else 1) / n_data
 
