@@ -139,9 +139,9 @@ def kunitz(arguments):
         print(f"{method}: {hits.sum()} of {len(hits)} = {hits.mean():.3f}, {seconds:.1f} s")
 
 
-def growing_fits(path, seed):
+def growing_fits(path, seed, **settings):
     """Yield (r, seconds) of ever longer fits, each from scratch, with r from fresh samples against weighted data."""
-    warm_up = hm.BoltzmannMachine(0, n_epochs=1, verbose=False).fit(path)
+    warm_up = hm.BoltzmannMachine(0, n_epochs=1, verbose=False, **settings).fit(path)
     alphabet, letters = warm_up.alphabet_, hm.read_fasta(path)[1]
 
     def correlations(letters, weights=None):
@@ -151,7 +151,7 @@ def growing_fits(path, seed):
     wanted = correlations(letters, sequence_weights(get_backend("cpu", None), letter_codes(letters, alphabet)))
     n_epochs = 128
     while n_epochs <= MOST_EPOCHS:
-        model = hm.BoltzmannMachine(0, n_epochs=n_epochs, random_state=seed)
+        model = hm.BoltzmannMachine(0, n_epochs=n_epochs, random_state=seed, **settings)
         seconds = timed_fit(model, path)
         reached = pearson(
             wanted, correlations(model.sample(N_FRESH_SEQUENCES, n_steps=FRESH_SWEEPS, random_state=seed))

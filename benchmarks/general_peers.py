@@ -52,14 +52,14 @@ def dwave_anneal(couplings, n_runs, n_sweeps, n_threads):
     return _dwave(model, n_runs, n_threads, beta_range=beta_range, num_sweeps=n_sweeps)
 
 
-def adabmdca(path, target, seconds, recipe, **options):
+def adabmdca(path, target, seconds, recipe, device="cpu", **options):
     """Train on an RNA alignment until the peer's own Pearson r reaches `target`, or for about `seconds`.
 
     Returns (r, seconds, updates) after each update. `recipe` is "pcd", the defaults of the peer's Python
     interface, or "ptt", those of its command line. The peer measures r on its training chains, which
     is an easier test than fresh samples. Reading and reweighting are on the clock, as they are for harmonium.
     """
-    settings = {"alphabet": "rna", "device": "cpu", "target_pearson": target}
+    settings = {"alphabet": "rna", "device": device, "target_pearson": target}
     adabmDCA.train_model(path, **settings, n_chains=64, max_epochs=1)  # Compiles the sampler.
     if recipe == "ptt":
         settings |= {"ptt": PTTConfig(), "anchor": "low-rank"}

@@ -23,7 +23,7 @@ class Array:
         self.original: Array | None = None  # Of a transposed view.
         # For tensor cores: float16 matrices that add up to this one. Whatever changes it renews them.
         self.halves: Tensor | None = None
-        self.has_changed = self.is_trained = False
+        self.has_changed = False
         if values is not None:
             with device.working():
                 self.values.copy_(device.upload(values, np.float32))

@@ -50,11 +50,16 @@ class Product(NamedTuple):
         return cls(states, states.shape[1], -(-weights.shape[0] // 16) * 16, first, second, *strides)
 
 
+def round_for_training(matrix: Array) -> None:
+    """To 11 bits, far below the noise of training. Products recorded before this go on with the old weights."""
+    matrix.halves = matrix.device.zeros(1, *matrix.padded.shape, dtype=torch.float16)
+    matrix.renew_halves()
+
+
 def _halves(matrix: Array) -> Tensor | None:
-    """Training rounds the weights to 11 bits, far below its own noise. Anything else keeps 22."""
-    is_plain = not matrix.is_trained and (matrix.has_changed or not matrix.largest_magnitude() < _LARGEST_HALF)
-    if matrix.halves is None and not is_plain:
-        matrix.halves = matrix.device.zeros(1 if matrix.is_trained else 2, *matrix.padded.shape, dtype=torch.float16)
+    """Two keep 22 bits. A graph that has already changed the matrix would not know to renew them."""
+    if matrix.halves is None and not matrix.has_changed and matrix.largest_magnitude() < _LARGEST_HALF:
+        matrix.halves = matrix.device.zeros(2, *matrix.padded.shape, dtype=torch.float16)
         matrix.renew_halves()
     return matrix.halves
 

@@ -37,6 +37,25 @@ def tile_place(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 
 @triton.jit
+def _halved(tile):
+    return tl.split(tl.permute(tl.reshape(tile, tile.shape[0], 2, tile.shape[1] // 2), 0, 2, 1))
+
+
+@triton.jit
+def strips(tile):
+    """Of at most 64 columns. Whatever follows a wide product would not fit the registers all at once."""
+    if tile.shape[1] == 256:
+        left, right = _halved(tile)
+        first, second = _halved(left)
+        third, fourth = _halved(right)
+        return first, second, third, fourth
+    elif tile.shape[1] == 128:
+        return _halved(tile)
+    else:
+        return (tile,)
+
+
+@triton.jit
 def _summarise(summary, states, share, step, band, rows, units, width, IS_BINARY: tl.constexpr):
     size = tl.load(share.size)
     states = tl.where((rows * share.n_ranks + share.own < size)[:, None], states, 0.0)
@@ -95,25 +114,28 @@ def compute_layer(
     DEPTH: tl.constexpr,
 ):
     """Without a `bias`, it goes on from `fields`. If it `KEEPS` them, they get the new fields or the means."""
-    band, block, rows, units = tile_place(ROWS, COLUMNS)
-    cells = rows[:, None] * width + units[None, :]
-    values = tl.zeros((ROWS, COLUMNS), tl.float32)
+    band, block, rows, columns = tile_place(ROWS, COLUMNS)
+    sums, now = tl.zeros((ROWS, COLUMNS), tl.float32), tl.load(step)
     if product.states is not None:
-        values = add_product(values, product, rows, units, DEPTH)
-    values += tl.load(fields + cells) if bias is None else tl.load(bias + units)[None, :]
-    if ACTIVATES:
-        values = binary_mean(XP, path_at(betas, base, values, rows, units, n_rows, BY_ROW))
-        values = tl.where((units < n_units)[None, :], values, 0.0)
-    if KEEPS:
-        tl.store(fields + cells, values)
-    now = tl.load(step)
-    if summary is not None and not OF_DRAWS:
-        _summarise(summary, values, share, now, band, rows, units, width, False)
-    if draws is not None:
-        is_on = uniform_tile(key, now, rows * share.n_ranks + share.own, block * COLUMNS, COLUMNS) <= values
-        tl.store(draws + cells, is_on.to(tl.float16))
-        if OF_DRAWS:
-            _summarise(summary, is_on.to(tl.float32), share, now, band, rows, units, width, True)
+        sums = add_product(sums, product, rows, columns, DEPTH)
+    pieces = strips(sums)
+    for k in tl.static_range(COLUMNS // 64):
+        first = block * COLUMNS + 64 * k
+        units = first + tl.arange(0, 64)
+        cells = rows[:, None] * width + units[None, :]
+        values = pieces[k] + (tl.load(fields + cells) if bias is None else tl.load(bias + units)[None, :])
+        if ACTIVATES:
+            values = binary_mean(XP, path_at(betas, base, values, rows, units, n_rows, BY_ROW))
+            values = tl.where((units < n_units)[None, :], values, 0.0)
+        if KEEPS:
+            tl.store(fields + cells, values)
+        if summary is not None and not OF_DRAWS:
+            _summarise(summary, values, share, now, band, rows, units, width, False)
+        if draws is not None:
+            is_on = uniform_tile(key, now, rows * share.n_ranks + share.own, first, 64) <= values
+            tl.store(draws + cells, is_on.to(tl.float16))
+            if OF_DRAWS:
+                _summarise(summary, is_on.to(tl.float32), share, now, band, rows, units, width, True)
 
 
 @triton.jit(do_not_specialize=["n_rows", "key"])

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from harmonium.backends.pytorch.fused.formulas import XP, ascent_step
-from harmonium.backends.pytorch.fused.layer_kernels import LEVELS, tile_place
+from harmonium.backends.pytorch.fused.layer_kernels import LEVELS, strips, tile_place
 
 MOST_PARTS = tl.constexpr(8)
 
@@ -122,22 +122,29 @@ def update_weights(
         gradient = tl.load(moments + lower[:, None] * above.width + upper[None, :])
     if above.offset is not None:
         lower_gap, lower_offset = _gap_and_offset(below, lower, slide)
-        upper_gap, upper_offset = _gap_and_offset(above, upper, slide)
-        gradient -= lower_offset[:, None] * upper_gap[None, :] + lower_gap[:, None] * upper_offset[None, :]
-        if WITHIN:
-            lower_offset = tl.where(band <= block, lower_offset, upper_offset)
-    if WITHIN:
-        gradient = tl.where(rows[:, None] <= columns[None, :], gradient, tl.trans(gradient))
+        drift = tl.zeros((ROWS,), tl.float32)
 
-    cells = rows[:, None] * above.width + columns[None, :]
-    values, change = _ascend(optimiser, cells, gradient)
-    tl.store(optimiser.parameter + cells, values + change)
-    if halves is not None:
-        tl.store(halves + cells, (values + change).to(tl.float16))
-    if above.offset is not None:
-        tl.store(drift_above + band * above.width + columns, tl.sum(change * lower_offset[:, None], 0))
-        if not WITHIN:
-            tl.store(drift_below + block * below.width + rows, tl.sum(change * upper_offset[None, :], 1))
+    pieces = strips(gradient)
+    STRIP: tl.constexpr = pieces[0].shape[1]
+    for k in tl.static_range(COLUMNS // STRIP):
+        piece, units = pieces[k], block * COLUMNS + STRIP * k + tl.arange(0, STRIP)
+        if above.offset is not None:
+            upper_gap, upper_offset = _gap_and_offset(above, upper if WITHIN else units, slide)
+            piece -= lower_offset[:, None] * upper_gap[None, :] + lower_gap[:, None] * upper_offset[None, :]
+            if WITHIN:
+                lower_offset = tl.where(band <= block, lower_offset, upper_offset)
+        if WITHIN:
+            piece = tl.where(rows[:, None] <= units[None, :], piece, tl.trans(piece))
+        cells = rows[:, None] * above.width + units[None, :]
+        values, change = _ascend(optimiser, cells, piece)
+        tl.store(optimiser.parameter + cells, values + change)
+        if halves is not None:
+            tl.store(halves + cells, (values + change).to(tl.float16))
+        if above.offset is not None:
+            tl.store(drift_above + band * above.width + units, tl.sum(change * lower_offset[:, None], 0))
+            drift += tl.sum(change * upper_offset[None, :], 1)
+    if above.offset is not None and not WITHIN:
+        tl.store(drift_below + block * below.width + rows, drift)
 
 
 @triton.jit(do_not_specialize=["n_drifts"])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from harmonium.backends.pytorch.buffers import Array, Ascent, States
 from harmonium.backends.pytorch.fused import tilings, update_kernels
-from harmonium.backends.pytorch.fused.arguments import Optimiser, Summary
+from harmonium.backends.pytorch.fused.arguments import Optimiser, Summary, round_for_training
 from harmonium.backends.pytorch.fused.layers import FusedLayers, Launch, padded_of, summarise
 from harmonium.backends.pytorch.gradients import Coupling, Layer, dense_couplings
 from harmonium.backends.pytorch.timetable import Entry, Now
@@ -157,16 +157,13 @@ class FusedUpdates(FusedLayers):
         drifts: list[Tensor],
     ) -> None:
         matrix, optimiser = weights.parameter, self._optimiser(weights)
-        matrix.is_trained = True
+        round_for_training(matrix)
         kernel = update_kernels.update_weights[self._update_grid(weights)]
         options = tilings.for_update(*matrix.padded.shape).options()
         rest = None if within else drift_below, drift_above, slide, within, conditional
 
         def update(now: Now) -> None:
-            halves = matrix.halves if matrix.halves is not None and len(matrix.halves) == 1 else None
-            kernel(optimiser(now), halves, moments, below.at(now), above.at(now), *rest, **options)
-            if halves is None:
-                matrix.renew_halves()
+            kernel(optimiser(now), matrix.halves, moments, below.at(now), above.at(now), *rest, **options)
 
         reads = below.tensors() + above.tensors() + ([] if moments is None else [moments])
         work = matrix.padded.numel() * (1000 + (2 * above.data.depth if moments is None else 0))
