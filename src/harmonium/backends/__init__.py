@@ -4,7 +4,11 @@ The layers above record one step's primitives in a `Program` and run it for many
 from step to step is a schedule: an array of which step t reads entry t mod its length.
 """
 
+import importlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from harmonium.backends.cpu.backend import CpuBackend
@@ -22,28 +26,59 @@ __all__ = [
     "Rows",
     "States",
     "Tally",
+    "current_ranks",
     "get_backend",
+    "together",
 ]
 
 
 _DEVICES = re.compile(r"cpu|torch:cpu|mps|cuda(:\d+)?")
 
 
-def get_backend(device: Any, n_threads: int | None, *, together: bool = False) -> Backend:
-    """`together`, the processes of a distributed job share the work, and so must all make the same calls."""
-    name = str(device)  # It may be a `torch.device`.
-    if not _DEVICES.fullmatch(name):
-        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N', 'mps' or 'torch:cpu', not {device!r}.")
-    if name == "cpu":
-        return CpuBackend(n_threads)
-    try:
-        from harmonium.backends.pytorch import torch_backend
+_ALONE = Ranks()
+_ranks = ContextVar("ranks", default=_ALONE)
 
-        return torch_backend(name, n_threads, together)
+
+def get_backend(device: Any, n_threads: int | None) -> Backend:
+    if _name_of(device) == "cpu":
+        return CpuBackend(n_threads)
+    with _pytorch(device) as pytorch:
+        backend: Backend = pytorch.torch_backend(str(device), n_threads, current_ranks())
+    return backend
+
+
+@contextmanager
+def together(device: Any) -> Iterator[Ranks]:
+    """Back ends made in here share their work among a distributed job's processes, which must all do the same."""
+    ranks = _ALONE
+    if _name_of(device) != "cpu":
+        with _pytorch(device) as pytorch:
+            ranks = pytorch.joined_ranks(str(device))
+    token = _ranks.set(ranks)
+    try:
+        yield ranks
+    finally:
+        _ranks.reset(token)
+
+
+def current_ranks() -> Ranks:
+    return _ranks.get()
+
+
+def _name_of(device: Any) -> str:
+    if not _DEVICES.fullmatch(str(device)):  # It may be a `torch.device`.
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N', 'mps' or 'torch:cpu', not {device!r}.")
+    return str(device)
+
+
+@contextmanager
+def _pytorch(device: Any) -> Iterator[Any]:
+    try:
+        yield importlib.import_module("harmonium.backends.pytorch")
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "triton"):
             raise
         raise ValueError(
-            f"device={name!r} needs the package {error.name}. "
+            f"device={str(device)!r} needs the package {error.name}. "
             "Install it with `pip install 'harmonium[torch]'`, or use device='cpu'."
         ) from error

@@ -1,7 +1,7 @@
 """What every back end offers. The layers above know no more than this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -89,6 +89,19 @@ class Ranks:
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value. All must call."""
         return [value]
+
+    def by_first(self, work: Callable[[], Any]) -> Any:
+        """Only the first rank does the work, and all get its result or its error."""
+        if self.count == 1:
+            return work()
+        try:
+            outcome: Any = work() if self.own == 0 else None, None
+        except Exception as error:
+            outcome = None, error
+        result, failure = self.gather(outcome)[0]
+        if failure:
+            raise failure
+        return result
 
 
 class Program(ABC, Generic[P, S, T, N, A]):

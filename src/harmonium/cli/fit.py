@@ -18,6 +18,7 @@ from harmonium.cli.models import (
     MODEL_EXTENSIONS,
     SHALLOW,
     SUPERVISED,
+    is_first_rank,
     is_mat,
     kind_of,
     load_model,
@@ -106,7 +107,7 @@ class _FitCommand(click.Command):
 @click.option("--resume", type=INPUT_FILE, metavar="MODEL", help="Train on from a saved model.")
 @options.effort_option
 @options.seed_option
-@options.threads_option
+@options.machine_options
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
 @options.json_option
 def fit(
@@ -120,6 +121,7 @@ def fit(
     no_reweighting: bool,
     resume: Path | None,
     quiet: bool,
+    machine: dict[str, Any],
     as_json: bool,
     **training_options: Any,
 ) -> None:
@@ -128,7 +130,7 @@ def fit(
     DATA may be a folder of .npy or Parquet shards, and larger than memory.
     Settings left out are chosen to suit the data, or with --resume stay as they were.
     """
-    settings = {name: value for name, value in training_options.items() if value is not None}
+    settings = {name: value for name, value in training_options.items() if value is not None} | machine
     inputs = [data.path, labels_path, resume, settings.get("visible_mask")]
     check_output(output, MODEL_EXTENSIONS, [*inputs, settings.get("checkpoint")])
     if "checkpoint" in settings:
@@ -142,7 +144,7 @@ def fit(
 
     from harmonium.data.fasta import is_fasta
 
-    model = load_model(resume, None) if resume else getattr(hm, ESTIMATORS[kind or "rbm"])()
+    model = load_model(resume, {}) if resume else getattr(hm, ESTIMATORS[kind or "rbm"])()
     if kind not in (None, kind_of(model)):
         raise click.UsageError(f"The model to resume is of the kind {kind_of(model)}. Leave out --model.")
     kind = kind_of(model)
@@ -168,7 +170,9 @@ def fit(
         rows = data.path if is_fasta(data.path) and target is None else table
         model.fit(*((rows, labels) if kind in SUPERVISED else (rows,)))
     except KeyboardInterrupt:
-        raise Interrupted(_rescue(model, output)) from None
+        raise Interrupted(_rescue(model, output) if is_first_rank(model) else "Interrupted.") from None
+    if not is_first_rank(model):
+        return
     save_model(model, output)
     if target is not None and kind not in SUPERVISED:
         notify(f"Left out the column {target!r}. To predict it, pass --model classifier or --model regressor.")

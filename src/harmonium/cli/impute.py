@@ -22,7 +22,7 @@ from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
 @click.option("--draws", "n_draws", type=COUNT, metavar="N", help="Write N randomly completed copies instead.")
 @click.option("--in-place", is_flag=True, help="Replace DATA with the completed table.")
 @options.seed_option
-@options.threads_option
+@options.machine_options
 @options.json_option
 def impute(
     model_path: Path,
@@ -32,7 +32,7 @@ def impute(
     n_draws: int | None,
     in_place: bool,
     random_state: int | None,
-    n_threads: int | None,
+    machine: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Fill the gaps in DATA.
@@ -50,7 +50,7 @@ def impute(
     from harmonium.data.streams import extension_of
     from harmonium.data.writers import SEPARATOR_OF
 
-    model, data = load_model(model_path, n_threads, "impute"), data.row_for_row()
+    model, data = load_model(model_path, machine, "impute"), data.row_for_row()
     table = suit_to_model(data.read(), model, data.path, may_rescale=False)
     if probabilities:
         return write_rows(output, model.impute(table, probabilities=True), as_json)

@@ -76,7 +76,7 @@ def _one_line_messages() -> Iterator[None]:
             cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
             raise click.ClickException(_one_line(cause)) from error
         except MemoryError as error:
-            detail = f" ({error})" if str(error) else ""
+            detail = f" ({_with_options(str(error))})" if str(error) else ""
             raise click.ClickException(
                 _one_line(f"Out of memory{detail}. Use fewer rows, samples, chains or hidden units.")
             ) from error
@@ -89,6 +89,7 @@ def _one_line_messages() -> Iterator[None]:
 def _with_options(message: str) -> str:
     """Put an estimator's advice about its parameters in terms of options."""
     message = re.sub(r"visible=\{'?(.+?)'?: '(\w+)'\}", r"--column '\1=\2'", message)
+    message = re.sub(r"device='([\w:]+)'", r"--device \1", message)
     return message.replace("`visible`", "--visible or --column").replace("the model's effort", "--effort")
 
 

@@ -30,7 +30,7 @@ def is_mat(path: Path) -> bool:
     return path.name.lower().endswith(".mat")
 
 
-def load_model(path: Path, n_threads: int | None, method: str | None = None, effort: Any = None) -> Any:
+def load_model(path: Path, machine: dict[str, Any], method: str | None = None, effort: Any = None) -> Any:
     """Load a model, and refuse it unless it has the `method` that the running command calls."""
     model = hm.load(path)
     if method and not hasattr(model, method):
@@ -43,7 +43,17 @@ def load_model(path: Path, n_threads: int | None, method: str | None = None, eff
         if "effort" not in model.get_params():
             raise click.UsageError(f"A model of the kind {kind_of(model)} takes no --effort. Leave it out.")
         model.set_params(effort=effort)
-    return model.set_params(n_threads=n_threads) if n_threads else model
+    if machine.get("device", "cpu") != "cpu" and "device" not in model.get_params():
+        raise click.UsageError(f"{path} holds a BernoulliRBM, which runs on the CPU alone. Leave out --device.")
+    return model.set_params(**{name: value for name, value in machine.items() if name in model.get_params()})
+
+
+def is_first_rank(model: Any) -> bool:
+    """Whether this is the one process of a distributed job that writes and prints."""
+    from harmonium.backends import together
+
+    with together(getattr(model, "device", "cpu")) as ranks:
+        return ranks.own == 0
 
 
 def save_model(model: Any, path: Path) -> None:

@@ -1,6 +1,7 @@
 """`harmonium mutations`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,9 +16,9 @@ from harmonium.cli.outputs import check_table_output, write_rows
 @options.model_argument
 @click.argument("sequence_path", metavar="SEQUENCE_FILE", type=options.INPUT_FILE)
 @options.output_option()
-@options.threads_option
+@options.machine_options
 @options.json_option
-def mutations(model_path: Path, sequence_path: Path, output: Path, n_threads: int | None, as_json: bool) -> None:
+def mutations(model_path: Path, sequence_path: Path, output: Path, machine: dict[str, Any], as_json: bool) -> None:
     """Score every single substitution in a sequence.
 
     Writes the change in log-probability, with a row per site and a column per letter, for the first
@@ -27,7 +28,7 @@ def mutations(model_path: Path, sequence_path: Path, output: Path, n_threads: in
     import pandas as pd
 
     check_table_output(output, model_path, sequence_path)
-    model = load_model(model_path, n_threads, "score_mutations")
+    model = load_model(model_path, machine, "score_mutations")
     if not model.alphabet_:
         raise click.ClickException(f"{model_path} was not trained on sequences. Fit a model to a FASTA file.")
     sequences = np.asarray(DataFile(sequence_path).read(), str)

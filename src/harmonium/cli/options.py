@@ -26,9 +26,6 @@ seed_option = click.option(
     metavar="N",
     help="Makes the result repeatable.",
 )
-threads_option = click.option(
-    "--threads", "n_threads", type=COUNT, metavar="N", help="Threads to use. All cores by default."
-)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 target_option = click.option("--target", metavar="COLUMN", help="The column of DATA to predict. It is never a feature.")
 labels_option = click.option(
@@ -74,6 +71,19 @@ def data_argument(command: Command) -> Command:
         command(data=DataFile(data_path, header, table_name), **others)
 
     return with_data_file
+
+
+def machine_options(command: Command) -> Command:
+    """Where the work runs. The command gets `machine`, with the estimator's settings that were given."""
+
+    @click.option("--threads", "n_threads", type=COUNT, metavar="N", help="Threads to use. All cores by default.")
+    @click.option("--device", metavar="NAME", help="cpu (the default); or with PyTorch cuda, cuda:N, mps or torch:cpu.")
+    @functools.wraps(command)
+    def with_machine(n_threads: int | None, device: str | None, **others: Any) -> None:
+        settings = {"n_threads": n_threads, "device": device}
+        command(machine={name: value for name, value in settings.items() if value is not None}, **others)
+
+    return with_machine
 
 
 def parse_pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """`harmonium predict`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,10 +16,10 @@ from harmonium.cli.outputs import check_table_output, write_rows
 @options.data_argument
 @options.output_option()
 @click.option("--probabilities", is_flag=True, help="Write a column of probabilities for each class.")
-@options.threads_option
+@options.machine_options
 @options.json_option
 def predict(
-    model_path: Path, data: DataFile, output: Path, probabilities: bool, n_threads: int | None, as_json: bool
+    model_path: Path, data: DataFile, output: Path, probabilities: bool, machine: dict[str, Any], as_json: bool
 ) -> None:
     """Predict the label or value of each row of DATA.
 
@@ -30,7 +31,7 @@ def predict(
     from harmonium.data.streams import extension_of
 
     check_table_output(output, model_path, data.path)
-    model = load_model(model_path, n_threads, "predict")
+    model = load_model(model_path, machine, "predict")
     if probabilities and not hasattr(model, "predict_proba"):
         raise click.ClickException(f"{model_path} predicts values, not classes. Leave out --probabilities.")
     table = read_for_model(data.row_for_row(), model)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,7 +32,7 @@ _SLOW_MODEL = 100_000  # Parameters.
     help="Quick samples by a short Gibbs run and leaves out the likelihood. By default only very large models do.",
 )
 @options.seed_option
-@options.threads_option
+@options.machine_options
 @options.json_option
 def report(
     model_path: Path,
@@ -43,7 +44,7 @@ def report(
     shape: tuple[int, int] | None,
     quick: bool | None,
     random_state: int | None,
-    n_threads: int | None,
+    machine: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Write a page of diagnostics and advice for MODEL.
@@ -54,7 +55,7 @@ def report(
     from harmonium.plots import write_report
 
     check_output(output, [".html", ".htm"], [model_path, data.path, labels_path])
-    model = load_model(model_path, n_threads)
+    model = load_model(model_path, machine)
     is_supervised = kind_of(model) in SUPERVISED
     if labels_path and not is_supervised:
         raise click.UsageError(f"A model of the kind {kind_of(model)} takes no labels. Leave out --labels.")

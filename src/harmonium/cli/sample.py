@@ -25,7 +25,7 @@ from harmonium.cli.outputs import check_output
 @click.option("--shape", callback=options.parse_shape, metavar="HxW", help="Size of one image. Square by default.")
 @options.effort_option
 @options.seed_option
-@options.threads_option
+@options.machine_options
 @options.json_option
 def sample(
     model_path: Path,
@@ -37,7 +37,7 @@ def sample(
     shape: tuple[int, int] | None,
     effort: float | str | None,
     random_state: int | None,
-    n_threads: int | None,
+    machine: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Draw new rows from MODEL.
@@ -53,7 +53,7 @@ def sample(
     is_picture = output.name.lower().endswith(".png")
     if shape and not is_picture:
         raise click.UsageError("--shape is for pictures. Leave it out, or write to a .png file.")
-    model = load_model(model_path, n_threads, "sample", effort)
+    model = load_model(model_path, machine, "sample", effort)
     encoding = model.encoding_
     # An output that does not suit the model should fail before the sampling.
     if is_fasta(output) and not encoding.alphabet:

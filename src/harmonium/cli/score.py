@@ -9,7 +9,7 @@ import click
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile, columns_of, read_for_model, split_labels, suit_to_model
 from harmonium.cli.messages import notify, report
-from harmonium.cli.models import SUPERVISED, kind_of, load_model
+from harmonium.cli.models import SUPERVISED, is_first_rank, kind_of, load_model
 from harmonium.cli.options import COUNT
 
 Result = tuple[str, dict[str, Any]]
@@ -30,7 +30,7 @@ Result = tuple[str, dict[str, Any]]
 @click.option("--runs", "n_runs", type=COUNT, metavar="N", help="AIS runs.")
 @options.effort_option
 @options.seed_option
-@options.threads_option
+@options.machine_options
 @options.json_option
 def score(
     model_path: Path,
@@ -39,7 +39,7 @@ def score(
     labels_path: Path | None,
     effort: float | str | None,
     random_state: int | None,
-    n_threads: int | None,
+    machine: dict[str, Any],
     as_json: bool,
     **likelihood_options: Any,
 ) -> None:
@@ -48,7 +48,7 @@ def score(
     That is the log-likelihood in nats per row, an autoencoder's squared error, a classifier's accuracy or a
     regressor's R².
     """
-    model = load_model(model_path, n_threads, effort=effort)
+    model = load_model(model_path, machine, effort=effort)
     kind = kind_of(model)
     settings = {name: value for name, value in likelihood_options.items() if value is not None}
     if settings and kind in (*SUPERVISED, "autoencoder"):
@@ -70,7 +70,8 @@ def score(
         else:
             estimate = model.log_likelihood(table, random_state=random_state, **settings)
             text, fields = f"Log-likelihood per row: {estimate}", asdict(estimate)
-    report(text, {**fields, "n_rows": table.shape[0]}, as_json)
+    if is_first_rank(model):
+        report(text, {**fields, "n_rows": table.shape[0]}, as_json)
 
 
 def _find_target(table: Any, model: Any) -> str:

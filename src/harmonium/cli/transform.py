@@ -1,6 +1,7 @@
 """`harmonium transform`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,15 +15,15 @@ from harmonium.cli.outputs import check_table_output, write_results, write_rows
 @options.model_argument
 @options.data_argument
 @options.output_option()
-@options.threads_option
+@options.machine_options
 @options.json_option
-def transform(model_path: Path, data: DataFile, output: Path, n_threads: int | None, as_json: bool) -> None:
+def transform(model_path: Path, data: DataFile, output: Path, machine: dict[str, Any], as_json: bool) -> None:
     """Write the features of each row of DATA.
 
     These are the means of the top hidden layer, or an autoencoder's code.
     """
     check_table_output(output, model_path, data.path)
-    model = load_model(model_path, n_threads, "transform")
+    model = load_model(model_path, machine, "transform")
     if kind_of(model) == "bm" and not len(model.hidden_bias_):
         raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
     table = read_for_model(data.row_for_row(), model)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.fasta import is_fasta, read_fasta
+from harmonium.data.tensors import without_tensor
 
 _OBJECT = np.dtype(object)
 _READ_BY_PATH = "a FASTA, .npy or Parquet file or a folder of shards"
@@ -364,7 +365,7 @@ def frame_library(X: Any) -> str | None:
 
 def as_table(X: Any) -> Table:
     """A frame, a sparse matrix, anything that NumPy reads, a list of sequences or the path of a FASTA file."""
-    library = frame_library(X)
+    X, library = without_tensor(X), frame_library(X)
     source = X if library or sparse.issparse(X) else _as_array(X)
     if source.shape[:1] == (0,):
         raise ValueError("The table is empty (0 samples). Give at least one row.")

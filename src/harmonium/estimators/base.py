@@ -1,5 +1,6 @@
 """What every estimator shares: the back end, tables in, and the model file."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any, Self
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium.backends import Backend, Rows, get_backend
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.large.opening import all_rows
+from harmonium.data.tensors import answering_in_kind
 from harmonium.estimators.checks import check_count
 from harmonium.formulas.units import FAMILIES, Units
 from harmonium.storage.model_file import write_document
@@ -24,6 +26,13 @@ class Model(BaseEstimator):
     device: str
     n_threads: int | None
     encoding_: Encoding
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("harmonium."):
+            for name, method in list(vars(cls).items()):
+                if inspect.isfunction(method) and not name.startswith(("_", "set_")):
+                    setattr(cls, name, answering_in_kind(method))
 
     @property
     def visible_units_(self) -> list[str]:

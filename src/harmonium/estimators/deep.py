@@ -280,7 +280,7 @@ class DeepModel(ResumableModel):
             warnings.warn(
                 f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
                 "To extrapolate, fit with visible='gaussian'.",
-                stacklevel=3,
+                stacklevel=4,
             )
             X = X.clip(0, 1)
         return self._encode(X)

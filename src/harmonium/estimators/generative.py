@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from harmonium.backends import Rows
+from harmonium.backends import Rows, together
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.errors import GreyValuesWarning, UnreliableEstimateWarning, UnreliableSamplesWarning
 from harmonium.estimators.checkpoint import digest_of
@@ -259,7 +259,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         )
         if doubt:
             message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
-            warnings.warn(message, UnreliableSamplesWarning, stacklevel=3)
+            warnings.warn(message, UnreliableSamplesWarning, stacklevel=4)
         return states
 
     def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
@@ -328,7 +328,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     def _warn_if_grey(self, table: Encoded) -> None:
         if self._is_sampled(table):
             message = f"Only binary rows have a likelihood under binary units, so {_SAMPLED}, with a fixed seed."
-            warnings.warn(message, GreyValuesWarning, stacklevel=3)
+            warnings.warn(message, GreyValuesWarning, stacklevel=4)
 
     def _log_partition(
         self,
@@ -361,6 +361,10 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         ]
         key = digest_of(machine.layout.parameters + edges + annealing)
         estimate = self._log_z.get(key)
+        with together(self.device) as ranks:
+            # Ranks that score other rows or models than each other go on alone.
+            if ranks.count > 1 and set(ranks.gather((key, estimate is None))) == {(key, True)}:
+                annealer = replace(annealer, machine=DeviceMachine(self._backend(), annealer.machine.layout))
         if estimate is None:
             estimate = log_partition(annealer, starts, self._has_modes, method, n_temperatures, n_runs, seed, effort)
             self._log_z.clear()
@@ -371,5 +375,5 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
 def value_or_warning(log_z: Estimate) -> float:
     if not log_z.reliable:
         message = f"log Z is unreliable: {log_z.note}. Use log_likelihood, which takes these settings."
-        warnings.warn(message, UnreliableEstimateWarning, stacklevel=3)
+        warnings.warn(message, UnreliableEstimateWarning, stacklevel=4)
     return log_z.value

@@ -6,6 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from harmonium.backends import current_ranks
 from harmonium.learning.trainer import Trainer
 
 
@@ -17,7 +18,7 @@ class _Bar(tqdm):
 
 def is_wanted(verbose: Any) -> bool:
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return is_watched if verbose == "auto" else bool(verbose)
+    return current_ranks().own == 0 and (is_watched if verbose == "auto" else bool(verbose))
 
 
 class ProgressBar:

@@ -84,7 +84,7 @@ class UndirectedModel(Model):
         found = Inference(machine, base, layers, weighs=weighs).of_rows(rows, binarise=binarise)
         if found.n_unsettled:
             message = f"Mean field has not converged on {found.n_unsettled:,} of {rows.n_rows:,} rows"
-            warnings.warn(f"{message} after {MEAN_FIELD_SWEEPS} sweeps.", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{message} after {MEAN_FIELD_SWEEPS} sweeps.", ConvergenceWarning, stacklevel=4)
         return found
 
     def _document(self) -> dict[str, Any]:
