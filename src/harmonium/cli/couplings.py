@@ -22,7 +22,7 @@ def couplings(model_path: Path, output: Path, as_json: bool) -> None:
     import pandas as pd
 
     check_table_output(output, model_path)
-    model = load_model(model_path, None)
+    model = load_model(model_path, {})
     if kind_of(model) != "bm":
         raise click.ClickException(f"{model_path} has no couplings between sites. Fit a model with --model bm.")
     scores, encoding = model.coupling_scores(), model.encoding_

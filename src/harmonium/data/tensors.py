@@ -46,5 +46,6 @@ def _on_device(result: Any, device: Any) -> Any:
         return type(result)(_on_device(part, device) for part in result)
     if not (isinstance(result, np.ndarray) and result.dtype.kind in "biuf"):
         return result
-    dtype = np.float32 if result.dtype == np.float64 and device.type == "mps" else None  # Metal has no float64.
-    return sys.modules["torch"].from_numpy(np.require(result, dtype, "CW")).to(device)
+    if result.dtype == np.float64 and device.type == "mps":  # Metal has no float64.
+        result = result.astype(np.float32)
+    return sys.modules["torch"].from_numpy(np.require(result, requirements=["C", "W"])).to(device)

@@ -4,10 +4,12 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from harmonium.backends import current_ranks
 from harmonium.storage.model_file import read_document, write_document
 
 _SECONDS_BETWEEN_WRITES = 1.0
@@ -33,9 +35,10 @@ class Checkpoint:
         """The saved document, if there is one. It must come from the same call."""
         if isinstance(self.place, Stage):
             return self.place.whole.documents.get(self.place.name)
-        if not os.path.exists(self.place):
+        path = self.place
+        document = current_ranks().by_first(lambda: read_document(path) if os.path.exists(path) else None)
+        if document is None:
             return None
-        document = read_document(self.place)
         saved = document.get("checkpoint")
         if saved is None:
             raise ValueError(f"{self.place} is a model, not a checkpoint. Give checkpoint another path.")
@@ -49,7 +52,7 @@ class Checkpoint:
 
     def write_if_due(self, describe: Callable[[], dict[str, Any]], run: dict[str, Any], now: bool) -> None:
         began = time.monotonic()
-        if now or began >= self._next_write:
+        if now or current_ranks().by_first(lambda: began >= self._next_write):
             self.write(describe(), run)
             self._next_write = began + max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _LARGEST_SHARE_OF_TIME)
 
@@ -58,7 +61,7 @@ class Checkpoint:
         if isinstance(self.place, Stage):
             self.place.whole.write(self.place.name, document)
         else:
-            write_document(self.place, document)
+            current_ranks().by_first(partial(write_document, self.place, document))
 
 
 class Stages:

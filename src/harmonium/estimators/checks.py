@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from harmonium.backends import current_ranks
+
 _LARGEST_PARAMETER = 1e30  # Leaves room to sum them in float32.
 
 
@@ -52,7 +54,11 @@ def check_effort(effort: Any) -> float:
 
 
 def check_seed(random_state: Any) -> int:
-    """A whole number for the back end. NumPy's global generator is left alone."""
+    """A whole number for the back end. NumPy's global generator is left alone. Ranks take the first one's."""
+    return int(current_ranks().by_first(lambda: _seed_from(random_state)))
+
+
+def _seed_from(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**63))
     if isinstance(random_state, np.random.RandomState):

@@ -168,7 +168,7 @@ class DeepModel(ResumableModel):
         return fixed
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool = False) -> Self:
-        with self._rolled_back_on_error():
+        with self._fitting():
             is_continued = (streaming or self.warm_start) and hasattr(self, "_model")
             call = self._check_call(X, y, sample_weight, is_continued, streaming)
             if not is_continued:

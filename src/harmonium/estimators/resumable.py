@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.backends import Rows
+from harmonium.backends import Rows, current_ranks, together
 from harmonium.data.encoding import Encoded
 from harmonium.data.large.opening import all_rows, open_large
 from harmonium.data.large.staging import Staging
@@ -33,11 +33,12 @@ class ResumableModel(Model):
         raise NotImplementedError
 
     @contextmanager
-    def _rolled_back_on_error(self) -> Iterator[None]:
-        """Ctrl-C keeps what has been learned, if anything has."""
+    def _fitting(self) -> Iterator[None]:
+        """With any other ranks. An error rolls the estimator back; Ctrl-C keeps what has been learned."""
         before = dict(vars(self))
         try:
-            yield
+            with together(self.device):
+                yield
         except BaseException as error:
             has_learned = getattr(self, "_training", None) not in (None, before.get("_training"))
             if not (isinstance(error, KeyboardInterrupt) and has_learned):
@@ -67,7 +68,9 @@ class ResumableModel(Model):
 
     @staticmethod
     def _pool(table: Encoded, rows: Rows, weights: np.ndarray | None) -> Pool:
-        return StreamedPool.on(table, weights) if isinstance(table, Staging) else Pool.of(rows, weights)
+        pool = StreamedPool.on(table, weights) if isinstance(table, Staging) else Pool.of(rows, weights)
+        _check_same_on_all_ranks("rows or weights", lambda: pool.content(rows))
+        return pool
 
     def _digest_of_start(self, is_continued: bool) -> str:
         # After Ctrl-C the estimator holds later parameters than the run started from, yet it is the same call.
@@ -95,6 +98,7 @@ class ResumableModel(Model):
             adopt()
             return describe()
 
+        _check_same_on_all_ranks("settings or parameters", lambda: [np.array(repr(trainer.plan)), *trainer.start])
         with closing(ProgressBar(trainer, self.verbose)) as bar, deferred_interrupt() as interrupt:
             is_over = trainer.run.is_finished
             while not is_over:
@@ -104,3 +108,12 @@ class ResumableModel(Model):
                 if checkpoint:
                     checkpoint.write_if_due(up_to_date, vars(trainer.run), now=is_over)
             adopt()
+
+
+def _check_same_on_all_ranks(what: str, arrays: Callable[[], list[np.ndarray]]) -> None:
+    if (ranks := current_ranks()).count > 1 and len(set(digests := ranks.gather(digest_of(arrays())))) > 1:
+        other = next(rank for rank, digest in enumerate(digests) if digest != digests[0])
+        raise ValueError(
+            f"Rank {other} has other {what} than rank 0. Make the same call, with all the data, on every rank: "
+            "each takes its own share."
+        )

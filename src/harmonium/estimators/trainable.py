@@ -77,10 +77,10 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _fit_or_roll_back(self, X: Any, sample_weight: Any, streaming: bool) -> Self:
         # Most tables on disk are like their sample throughout, and are spared a survey. A checkpoint needs its digest.
-        with suppress(UnforeseenRows), self._rolled_back_on_error():
+        with suppress(UnforeseenRows), self._fitting():
             self._fit(X, sample_weight, streaming, surveys=self.checkpoint is not None or self._PRETRAINS)
             return self
-        with self._rolled_back_on_error():
+        with self._fitting():
             self._fit(X, sample_weight, streaming, surveys=True)
         return self
 

@@ -221,7 +221,7 @@ class Step(RecordedStep):
         ]
         layers = []
         for k, (layer, inner) in enumerate(zip(layout.layers, machine.inner, strict=True)):
-            moments = LayerMoments(
+            moments: LayerMoments = LayerMoments(
                 self.ascent(machine.biases[k]), data[k], model[k], self._offsets[k] if self._offsets else None
             )
             if inner.values:

@@ -45,6 +45,11 @@ class Trainer:
     def title(self) -> str:
         return self._step.title
 
+    @property
+    def start(self) -> list[np.ndarray]:
+        """The parameters that this trainer was given."""
+        return self._step.model.parameters
+
     def advance(self) -> None:
         """Train for about a tenth of a second."""
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps

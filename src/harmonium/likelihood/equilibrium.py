@@ -79,7 +79,7 @@ def _by_annealing(
     # Copies of one chain drift apart, and stay in their mode.
     settled = [
         first.settle([rows[part] for rows in states], max(100, n_steps // 10), [*seed, 4, k]).draws[VISIBLE].numpy()
-        for k, part in enumerate(np.array_split(chosen, chain_groups(n_samples)[0]))
+        for k, part in enumerate(np.array_split(chosen, chain_groups(first.machine.backend, n_samples)[0]))
     ]
     return np.vstack(settled, dtype=np.float32), doubt
 
@@ -90,7 +90,7 @@ def _weighted_runs(
     """At least `counts` forward runs of each annealer: log-weights on one scale, and each layer's states."""
     log_weights, states = [], []
     for k, (annealer, count) in enumerate(zip(annealers, counts.tolist(), strict=True)):
-        n_groups, n_chains = chain_groups(count)
+        n_groups, n_chains = chain_groups(annealer.machine.backend, count)
         for group in range(n_groups):
             own, layers = annealer.forwards(n_steps, n_chains, [*seed, k, group])
             log_weights.append(own + annealer.base_log_z - math.log(n_groups * n_chains))

@@ -14,7 +14,7 @@ class Pass(Population):
     """A population whose `layer` is read from the rows, in order.
 
     With `binarise`, grey values are sampled. The seed is fixed, so that every model sees the same binary
-    version of a row. Otherwise, a row's result does not depend on its batch in any bit.
+    version of a row. Otherwise, a row's result does not depend on its batch, on the CPU in any bit.
     """
 
     def __init__(
@@ -28,9 +28,10 @@ class Pass(Population):
         seed: int | list[int] = 0,
     ) -> None:
         order = np.arange(rows.n_rows) if subset is None else subset
+        rows_per_step = min(_ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes)))
         self.n_rows, per_step = (
             len(order),
-            min(len(order), _ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes))),
+            min(len(order), machine.backend.breadth * rows_per_step),
         )
         sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
         super().__init__(machine.backend.program(seed), machine, per_step, sizes)

@@ -27,7 +27,7 @@ def cooling_schedule(machine: Machine, n_sweeps: int) -> np.ndarray:
 
 def lowest_states(machine: DeviceMachine, betas: np.ndarray, n_runs: int, seed: int) -> list[np.ndarray]:
     """Each layer's states at the end of each run."""
-    backend, (n_groups, n_chains) = machine.backend, chain_groups(n_runs)
+    backend, (n_groups, n_chains) = machine.backend, chain_groups(machine.backend, n_runs)
     uniform = [backend.zeros((size,)) for size in machine.sizes]
     chains = Population(backend.program([seed, 0]), machine, n_chains, fixed_parameters=True)
     start = chains.starter([seed, 1], uniform)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harmonium.backends import Rows
+from harmonium.backends import Backend, Rows
 from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.batches import Pass
 from harmonium.sampling.population import Population, Tempering
@@ -11,9 +11,9 @@ DEFAULT_SWEEPS = 2_000
 _CHAINS_AT_ONCE = 256
 
 
-def chain_groups(n_chains: int) -> tuple[int, int]:
+def chain_groups(backend: Backend, n_chains: int) -> tuple[int, int]:
     """How many groups run one after another, and the chains in each."""
-    n_groups = -(-n_chains // _CHAINS_AT_ONCE)
+    n_groups = -(-n_chains // (_CHAINS_AT_ONCE * backend.breadth))
     return n_groups, -(-n_chains // n_groups)
 
 
@@ -32,7 +32,7 @@ def draw_samples(
     """
     backend, n_visible = machine.backend, machine.sizes[VISIBLE]
 
-    n_groups, n_chains = chain_groups(n_samples)
+    n_groups, n_chains = chain_groups(backend, n_samples)
     betas = np.ones(1) if n_sweeps else np.minimum(1, np.linspace(0, 1.25, DEFAULT_SWEEPS)) ** 0.5
     n_sweeps = n_sweeps or DEFAULT_SWEEPS
     bases = [backend.parameter(bias) for bias in base_biases]

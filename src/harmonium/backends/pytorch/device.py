@@ -29,7 +29,7 @@ def find_place(name: str) -> torch.device:
         )
     if kind == "mps":
         return torch.device(kind)
-    index = int(number or os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    index = int(number or os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
     if index >= count:
         raise ValueError(
             f"GPU {index} is not available: PyTorch finds {count}, numbered from 0. "

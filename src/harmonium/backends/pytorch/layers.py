@@ -1,6 +1,7 @@
 """The primitives that compute a layer's states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from harmonium.formulas import dropout
 from harmonium.formulas.tempering import tempered
 from harmonium.formulas.units import BINARY, GAUSSIAN, RELU, Binary, Gaussian, Relu
 
-FORMULAS = {BINARY: Binary, GAUSSIAN: Gaussian, RELU: Relu}
+_FORMULAS: dict[int | None, Any] = {BINARY: Binary, GAUSSIAN: Gaussian, RELU: Relu}
 
 
 class LayerRecorder(Recorder):
@@ -73,7 +74,9 @@ class LayerRecorder(Recorder):
         else:
             self._at_once(fields, inner, means, draws, betas, base)
 
-    def conditional(self, fields: States, inner: Inner | None, betas: np.ndarray | None, base: Array | None):  # type: ignore[no-untyped-def]
+    def conditional(
+        self, fields: States, inner: Inner | None, betas: np.ndarray | None, base: Array | None
+    ) -> tuple[Any, Callable[[Now], list[torch.Tensor]]]:
         """The formulas of a layer of like units, and a function that gives their arguments."""
         family, beta = inner.units.family if inner else BINARY, self.factors(betas)
 
@@ -85,7 +88,7 @@ class LayerRecorder(Recorder):
                 return [field, tempered(inner.log_precision.values.exp(), 1.0, beta(now)[:, None])]
             return [field]
 
-        return FORMULAS[family], arguments  # type: ignore[index]
+        return _FORMULAS[family], arguments
 
     def _at_once(
         self,

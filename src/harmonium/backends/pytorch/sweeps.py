@@ -76,7 +76,7 @@ class Panel:
     def _activated(self, fields: Tensor, old: Tensor, given: Conditions) -> tuple[Tensor, Tensor]:
         fields = tempered(fields, given.base[self.units, None], given.beta)
         chances = None if given.chances is None else given.chances[self.sites]
-        results = []
+        results: list[Tensor] = []
         for family in self.present:
             result = self._of_family(family, fields, old, chances, given)
             results = [

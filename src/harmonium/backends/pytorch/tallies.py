@@ -1,6 +1,7 @@
 """The primitives that sum over units: the terms of free energies, annealing weights, swaps and errors."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,14 +10,15 @@ from torch import Tensor
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.pytorch import namespace as xp
 from harmonium.backends.pytorch.buffers import Array, Inner, States, Tally
+from harmonium.backends.pytorch.device import Device
 from harmonium.backends.pytorch.layers import LayerRecorder
 from harmonium.backends.pytorch.timetable import Entry, Now
 from harmonium.formulas.units import CATEGORICAL, Binary
 
 
 class TallyRecorder(LayerRecorder):
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*arguments)  # type: ignore[arg-type]
+    def __init__(self, device: Device, seed: Any) -> None:
+        super().__init__(device, seed)
         self._refusals: list[tuple[np.ndarray, Tensor]] = []
 
     def run(self, start: int, stop: int) -> None:

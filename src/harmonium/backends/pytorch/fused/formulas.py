@@ -22,12 +22,12 @@ def _compiled(formula: Callable[..., Any]) -> Any:
 
 
 @triton.jit
-def _clip(values, low, high):
+def _clip(values: tl.tensor, low: tl.tensor, high: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(values, low), high)
 
 
 @triton.jit
-def _log1p(values):
+def _log1p(values: tl.tensor) -> tl.tensor:
     # Dividing by what was really added to 1 undoes the rounding (Goldberg 1991).
     added = (1.0 + values) - 1.0
     return tl.where(added == 0.0, values, tl.log(1.0 + values) * (values / tl.maximum(added, 1e-30)))

@@ -10,7 +10,9 @@ LEVELS = tl.constexpr(127)  # What 1 becomes in a product of bytes.
 
 
 @triton.jit
-def add_product(sums, product, rows, columns, DEPTH: tl.constexpr):
+def add_product(
+    sums: tl.tensor, product: tl.tuple, rows: tl.tensor, columns: tl.tensor, DEPTH: tl.constexpr
+) -> tl.tensor:
     inner = tl.arange(0, DEPTH)
     left = product.states + rows[:, None] * product.width + inner[None, :]
     right = inner[:, None] * product.depth_stride + columns[None, :].to(tl.int64) * product.column_stride
@@ -28,7 +30,7 @@ def add_product(sums, product, rows, columns, DEPTH: tl.constexpr):
 
 
 @triton.jit
-def tile_place(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def tile_place(ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
     """Programs that run at the same time cover a compact patch, whose factors stay in the cache."""
     n_bands, n_blocks = tl.num_programs(0), tl.num_programs(1)
     order = tl.program_id(1) * n_bands + tl.program_id(0)
@@ -37,12 +39,12 @@ def tile_place(ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def _halved(tile):
+def _halved(tile: tl.tensor) -> tl.tuple:
     return tl.split(tl.permute(tl.reshape(tile, tile.shape[0], 2, tile.shape[1] // 2), 0, 2, 1))
 
 
 @triton.jit
-def strips(tile):
+def strips(tile: tl.tensor) -> tl.tuple:
     """Of at most 64 columns. Whatever follows a wide product would not fit the registers all at once."""
     if tile.shape[1] == 256:
         left, right = _halved(tile)
@@ -56,7 +58,17 @@ def strips(tile):
 
 
 @triton.jit
-def _summarise(summary, states, share, step, band, rows, units, width, IS_BINARY: tl.constexpr):
+def _summarise(
+    summary: tl.tuple,
+    states: tl.tensor,
+    share: tl.tuple,
+    step: tl.tensor,
+    band: tl.tensor,
+    rows: tl.tensor,
+    units: tl.tensor,
+    width: tl.tensor,
+    IS_BINARY: tl.constexpr,
+) -> None:
     size = tl.load(share.size)
     states = tl.where((rows * share.n_ranks + share.own < size)[:, None], states, 0.0)
     scale = 1.0 / size.to(tl.float32)
@@ -76,14 +88,31 @@ def _summarise(summary, states, share, step, band, rows, units, width, IS_BINARY
 
 
 @triton.jit
-def summarise(states, width, share, step, summary, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr):
+def summarise(
+    states: tl.tensor,
+    width: tl.tensor,
+    share: tl.tuple,
+    step: tl.tensor,
+    summary: tl.tuple,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
     band, _, rows, units = tile_place(ROWS, COLUMNS)
     tile = tl.load(states + rows[:, None] * width + units[None, :])
     _summarise(summary, tile.to(tl.float32), share, tl.load(step), band, rows, units, width, tile.dtype == tl.float16)
 
 
 @triton.jit
-def path_at(betas, base, fields, rows, units, n_rows, BY_ROW: tl.constexpr):
+def path_at(
+    betas: tl.tensor,
+    base: tl.tensor,
+    fields: tl.tensor,
+    rows: tl.tensor,
+    units: tl.tensor,
+    n_rows: tl.tensor,
+    BY_ROW: tl.constexpr,
+) -> tl.tensor:
     if betas is not None:
         beta = tl.load(betas + rows, rows < n_rows, 0.0)[:, None] if BY_ROW else tl.load(betas)
         fields = tempered(fields, 0.0 if base is None else tl.load(base + units)[None, :], beta)
@@ -92,19 +121,19 @@ def path_at(betas, base, fields, rows, units, n_rows, BY_ROW: tl.constexpr):
 
 @triton.jit(do_not_specialize=["n_rows", "n_units", "key"])
 def compute_layer(
-    fields,
-    width,
-    n_rows,
-    n_units,
-    bias,
-    product,
-    betas,
-    base,
-    draws,
-    key,
-    step,
-    share,
-    summary,
+    fields: tl.tensor,
+    width: tl.tensor,
+    n_rows: tl.tensor,
+    n_units: tl.tensor,
+    bias: tl.tensor,
+    product: tl.tuple,
+    betas: tl.tensor,
+    base: tl.tensor,
+    draws: tl.tensor,
+    key: tl.tensor,
+    step: tl.tensor,
+    share: tl.tuple,
+    summary: tl.tuple,
     ACTIVATES: tl.constexpr,
     KEEPS: tl.constexpr,
     BY_ROW: tl.constexpr,
@@ -112,7 +141,7 @@ def compute_layer(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
-):
+) -> None:
     """Without a `bias`, it goes on from `fields`. If it `KEEPS` them, they get the new fields or the means."""
     band, block, rows, columns = tile_place(ROWS, COLUMNS)
     sums, now = tl.zeros((ROWS, COLUMNS), tl.float32), tl.load(step)
@@ -140,23 +169,23 @@ def compute_layer(
 
 @triton.jit(do_not_specialize=["n_rows", "key"])
 def read_rows(
-    out,
-    width,
-    n_rows,
-    n_units,
-    matrix,
-    scale,
-    batch,
-    tags,
-    key,
-    step,
-    share,
-    summary,
+    out: tl.tensor,
+    width: tl.tensor,
+    n_rows: tl.tensor,
+    n_units: tl.tensor,
+    matrix: tl.tensor,
+    scale: tl.tensor,
+    batch: tl.tensor,
+    tags: tl.tensor,
+    key: tl.tensor,
+    step: tl.tensor,
+    share: tl.tuple,
+    summary: tl.tuple,
     REDRAWS: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
-):
+) -> None:
     """With `tags`, binary states are drawn from grey values, by random numbers that a row's tag picks."""
     band, block, rows, units = tile_place(ROWS, COLUMNS)
     chosen, now = tl.load(batch + rows, rows < n_rows, 0), tl.load(step)
@@ -175,24 +204,24 @@ def read_rows(
 
 @triton.jit(do_not_specialize=["n_rows", "n_units", "all_rows", "n_slots"])
 def add_terms(
-    sums,
-    n_slots,
-    states,
-    width,
-    n_rows,
-    n_units,
-    all_rows,
-    factors,
-    factor_stride,
-    betas,
-    base,
-    scales,
-    step,
-    share,
+    sums: tl.tensor,
+    n_slots: tl.tensor,
+    states: tl.tensor,
+    width: tl.tensor,
+    n_rows: tl.tensor,
+    n_units: tl.tensor,
+    all_rows: tl.tensor,
+    factors: tl.tensor,
+    factor_stride: tl.tensor,
+    betas: tl.tensor,
+    base: tl.tensor,
+    scales: tl.tensor,
+    step: tl.tensor,
+    share: tl.tuple,
     BY_ROW: tl.constexpr,
     SCALES_BY_ROW: tl.constexpr,
     ROWS: tl.constexpr,
-):
+) -> None:
     """Each row's sum of states · `factors`, or without those of binary log-normalisers."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     totals = tl.zeros((ROWS, 128), tl.float64)

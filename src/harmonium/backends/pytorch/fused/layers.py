@@ -134,9 +134,9 @@ class FusedLayers(Program):
         self, out: States, bias: Array | None, inputs: Sequence[tuple[States, Array]], *, follow_flips: bool = False
     ) -> None:
         out.is_bounded = False
-        for source in inputs or [None]:
-            self._compute(out, bias, source)
-            bias = None
+        self._compute(out, bias, inputs[0] if inputs else None)
+        for source in inputs[1:]:
+            self._compute(out, None, source)
 
     def _compute(self, out: States, bias: Array | None, source: tuple[States, Array] | None) -> Computing:
         shape = len(out.values), out.padded.shape[1]

@@ -5,19 +5,21 @@ import triton.language as tl
 
 
 @triton.jit
-def _words(key, step, rows, counters):
+def _words(key: tl.tensor, step: tl.tensor, rows: tl.tensor, counters: tl.tensor) -> tl.tuple:
     counters, rows = tl.broadcast(counters.to(tl.uint32), rows.to(tl.uint32))
     zeros = tl.zeros(counters.shape, tl.uint32)
     return tl.philox(key, counters, rows, zeros + step.to(tl.uint32), zeros + (step >> 32).to(tl.uint32))
 
 
 @triton.jit
-def _fraction(words):
+def _fraction(words: tl.tensor) -> tl.tensor:
     return ((words >> 1).to(tl.int32).to(tl.float32) + 0.5) * 2.0**-31
 
 
 @triton.jit
-def uniform_tile(key, step, rows, first_column, COLUMNS: tl.constexpr):
+def uniform_tile(
+    key: tl.tensor, step: tl.tensor, rows: tl.tensor, first_column: tl.tensor, COLUMNS: tl.constexpr
+) -> tl.tensor:
     """For whole blocks of 64 columns."""
     counters = first_column // 4 + tl.arange(0, COLUMNS // 64)[:, None] * 16 + tl.arange(0, 16)[None, :]
     a, b, c, d = _words(key, step, rows[:, None, None], counters[None, :, :])
@@ -26,7 +28,7 @@ def uniform_tile(key, step, rows, first_column, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def uniform_at(key, step, rows, columns):
+def uniform_at(key: tl.tensor, step: tl.tensor, rows: tl.tensor, columns: tl.tensor) -> tl.tensor:
     """For any cells, at four times the cost."""
     a, b, c, d = _words(key, step, rows, columns // 64 * 16 + columns % 32 // 2)
     is_even = columns % 2 == 0
@@ -34,7 +36,9 @@ def uniform_at(key, step, rows, columns):
 
 
 @triton.jit(do_not_specialize=["key"])
-def fill_uniform(out, width, key, step, rows, ROWS: tl.constexpr):
+def fill_uniform(
+    out: tl.tensor, width: tl.tensor, key: tl.tensor, step: tl.tensor, rows: tl.tensor, ROWS: tl.constexpr
+) -> None:
     places, first = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * 64
     tile = uniform_tile(key, tl.load(step), tl.load(rows + places), first, 64)
     tl.store(out + places[:, None] * width + first + tl.arange(0, 64)[None, :], tile)

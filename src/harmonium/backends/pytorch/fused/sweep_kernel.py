@@ -15,7 +15,16 @@ _CATEGORICAL = tl.constexpr(families.CATEGORICAL)
 
 
 @triton.jit
-def _activated(fields, old, chances, level, site_width, is_categorical, LEVELS: tl.constexpr, MODE: tl.constexpr):
+def _activated(
+    fields: tl.tensor,
+    old: tl.tensor,
+    chances: tl.tensor,
+    level: tl.tensor,
+    site_width: tl.tensor,
+    is_categorical: tl.tensor,
+    LEVELS: tl.constexpr,
+    MODE: tl.constexpr,
+) -> tl.tuple:
     """The new states and the means."""
     exists = (level < site_width)[None, :]
     if MODE == "metropolis":
@@ -37,7 +46,16 @@ def _activated(fields, old, chances, level, site_width, is_categorical, LEVELS: 
 
 
 @triton.jit
-def _add_neighbours(fields, graph, strengths, states, width, rows, units, exists):
+def _add_neighbours(
+    fields: tl.tensor,
+    graph: tl.tuple,
+    strengths: tl.tensor,
+    states: tl.tensor,
+    width: tl.tensor,
+    rows: tl.tensor,
+    units: tl.tensor,
+    exists: tl.tensor,
+) -> tl.tuple:
     """The fields with all sparse couplings, and those among the panel's own units as a matrix."""
     first = tl.load(graph.starts + units, exists, 0)
     degree = (tl.load(graph.starts + units + 1, exists, 0) - first).to(tl.int32)
@@ -54,30 +72,30 @@ def _add_neighbours(fields, graph, strengths, states, width, rows, units, exists
 
 @triton.jit(do_not_specialize=["n_rows", "n_sites", "n_panels", "key"])
 def sweep(
-    states,
-    fields,
-    width,
-    n_rows,
-    starts,
-    site_families,
-    n_sites,
-    n_panels,
-    product,
-    graph,
-    couplings,
-    betas,
-    base,
-    free,
-    key,
-    step,
-    share,
+    states: tl.tensor,
+    fields: tl.tensor,
+    width: tl.tensor,
+    n_rows: tl.tensor,
+    starts: tl.tensor,
+    site_families: tl.tensor,
+    n_sites: tl.tensor,
+    n_panels: tl.tensor,
+    product: tl.tuple,
+    graph: tl.tuple,
+    couplings: tl.tensor,
+    betas: tl.tensor,
+    base: tl.tensor,
+    free: tl.tensor,
+    key: tl.tensor,
+    step: tl.tensor,
+    share: tl.tuple,
     MODE: tl.constexpr,
     KEEPS_MEANS: tl.constexpr,
     BY_ROW: tl.constexpr,
     ROWS: tl.constexpr,
     SITES: tl.constexpr,
     LEVELS: tl.constexpr,
-):
+) -> None:
     """Each program takes `n_panels` in turn. The `couplings` are dense with a `product`, and sparse with a `graph`."""
     rows, slots = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.arange(0, SITES * LEVELS)
     level, now = slots % LEVELS, tl.load(step)

@@ -1,5 +1,7 @@
 """Tile shapes, measured on an H100. The largest that still gives every multiprocessor a tile is the fastest."""
 
+from typing import Any
+
 import torch
 
 from harmonium.backends.pytorch.fused.arguments import Tiling
@@ -29,7 +31,8 @@ def for_product(n_rows: int, width: int, right: torch.Tensor, n_rights: int = 1)
     """`right` is a right factor, of which `n_rights` are loaded at once."""
     tiling, memory = _first_that_fills(_BY_TYPE[right.dtype], n_rows, width), _SMALLEST_SHARED_MEMORY
     if right.is_cuda:
-        memory = torch.cuda.get_device_properties(right.device).shared_memory_per_block_optin
+        properties: Any = torch.cuda.get_device_properties(right.device)
+        memory = properties.shared_memory_per_block_optin
     per_stage = (tiling.rows + n_rights * tiling.columns) * tiling.depth * right.element_size()
     return tiling._replace(num_stages=max(1, min(tiling.num_stages, memory // per_stage)))
 

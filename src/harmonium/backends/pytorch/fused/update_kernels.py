@@ -10,7 +10,9 @@ MOST_PARTS = tl.constexpr(8)
 
 
 @triton.jit
-def _add_moments(sums, below, above, rows, columns, DEPTH: tl.constexpr):
+def _add_moments(
+    sums: tl.tensor, below: tl.tuple, above: tl.tuple, rows: tl.tensor, columns: tl.tensor, DEPTH: tl.constexpr
+) -> tl.tensor:
     inner = tl.arange(0, DEPTH)
     left = below.turned + rows[:, None] * below.depth + inner[None, :]
     right = above.turned + columns[None, :].to(tl.int64) * below.depth + inner[:, None]
@@ -23,7 +25,14 @@ def _add_moments(sums, below, above, rows, columns, DEPTH: tl.constexpr):
 
 
 @triton.jit
-def _moments(below, above, rows, columns, CONDITIONAL: tl.constexpr, DEPTH: tl.constexpr):
+def _moments(
+    below: tl.tuple,
+    above: tl.tuple,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    CONDITIONAL: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
     """The data's minus the model's. One set of sums takes both, because a second would not fit the registers."""
     IN_BYTES: tl.constexpr = below.data.turned.dtype.element_ty == tl.int8
     sums = tl.zeros((rows.shape[0], columns.shape[0]), tl.int32 if IN_BYTES else tl.float32)
@@ -42,13 +51,13 @@ def _moments(below, above, rows, columns, CONDITIONAL: tl.constexpr, DEPTH: tl.c
 
 
 @triton.jit
-def _mean(summary, width, units):
+def _mean(summary: tl.tuple, width: tl.tensor, units: tl.tensor) -> tl.tensor:
     parts = tl.arange(0, MOST_PARTS)[:, None]
     return tl.sum(tl.load(summary.parts + parts * width + units[None, :], parts < summary.n_parts, 0.0), 0)
 
 
 @triton.jit
-def _gap_and_offset(side, units, slide):
+def _gap_and_offset(side: tl.tuple, units: tl.tensor, slide: tl.tensor) -> tl.tuple:
     """The data's mean minus the model's, and the offset once it has slid."""
     mean = _mean(side.data, side.width, units)
     gap, offset = mean, mean
@@ -61,7 +70,7 @@ def _gap_and_offset(side, units, slide):
 
 
 @triton.jit
-def _ascend(optimiser, cells, gradient):
+def _ascend(optimiser: tl.tuple, cells: tl.tensor, gradient: tl.tensor) -> tl.tuple:
     """Store the running sums, and return the old values and their change."""
     values = tl.load(optimiser.parameter + cells)
     gradient -= optimiser.decay * values
@@ -88,8 +97,14 @@ def _ascend(optimiser, cells, gradient):
 
 @triton.jit
 def store_moments(
-    out, below, above, CONDITIONAL: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr
-):
+    out: tl.tensor,
+    below: tl.tuple,
+    above: tl.tuple,
+    CONDITIONAL: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
     _, _, rows, columns = tile_place(ROWS, COLUMNS)
     moments = _moments(below, above, rows, columns, CONDITIONAL, DEPTH)
     tl.store(out + rows[:, None] * above.width + columns[None, :], moments)
@@ -97,20 +112,20 @@ def store_moments(
 
 @triton.jit
 def update_weights(
-    optimiser,
-    halves,
-    moments,
-    below,
-    above,
-    drift_below,
-    drift_above,
-    slide,
+    optimiser: tl.tuple,
+    halves: tl.tensor,
+    moments: tl.tensor,
+    below: tl.tuple,
+    above: tl.tuple,
+    drift_below: tl.tensor,
+    drift_above: tl.tensor,
+    slide: tl.tensor,
     WITHIN: tl.constexpr,
     CONDITIONAL: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
-):
+) -> None:
     """It finds the `moments` itself unless they are given. The drifts get how far it moves the layers' fields."""
     band, block, rows, columns = tile_place(ROWS, COLUMNS)
     lower, upper = rows, columns
@@ -148,7 +163,9 @@ def update_weights(
 
 
 @triton.jit(do_not_specialize=["n_drifts"])
-def update_bias(optimiser, side, drifts, n_drifts, slide, UNITS: tl.constexpr):
+def update_bias(
+    optimiser: tl.tuple, side: tl.tuple, drifts: tl.tensor, n_drifts: tl.tensor, slide: tl.tensor, UNITS: tl.constexpr
+) -> None:
     units = tl.program_id(0) * UNITS + tl.arange(0, UNITS)
     gap, offset = _gap_and_offset(side, units, slide)
     values, change = _ascend(optimiser, units, gap)

@@ -64,7 +64,7 @@ class FusedUpdates(FusedLayers):
         sides = [
             Side(
                 self._summary(data, dtype),
-                model and self._summary(model, dtype),
+                self._summary(model, dtype) if model else None,
                 self.size(data),
                 model and self.size(model),
                 offset.padded if offset else None,
@@ -179,7 +179,8 @@ class FusedUpdates(FusedLayers):
         self.record(update, 0, [*side.tensors(), drifts], padded_of(bias.parameter) + offsets)
 
     def _optimiser(self, ascent: Ascent) -> Callable[[Now], Optimiser]:
-        tensors: Any = [x and x.padded for x in (ascent.parameter, ascent.mean, ascent.square, ascent.mask)]
+        mean, square, mask = (x.padded if x else None for x in (ascent.mean, ascent.square, ascent.mask))
+        tensors = ascent.parameter.padded, mean, square, mask
         rate, momentum, penalty = self.pace(ascent)
         l1: Entry | None = None if ascent.l1 is None else penalty
         return lambda now: Optimiser(*tensors, rate(now), momentum(now), l1(now) if l1 else None, float(ascent.decay))
