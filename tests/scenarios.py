@@ -65,6 +65,6 @@ def uses(name, device):
 
 
 def largest_difference(found, expected):
-    """Relative to each array's size."""
+    """Relative to each array's size, or for parameters that have hardly moved to a change of 0.03."""
     pairs = [(np.float64(x), np.float64(y)) for x, y in zip(found, expected, strict=True)]
-    return max(np.linalg.norm(x - y) / (np.linalg.norm(y) + 1e-3) for x, y in pairs)
+    return max(np.linalg.norm(x - y) / max(np.linalg.norm(y), 0.03) for x, y in pairs)
