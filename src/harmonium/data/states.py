@@ -28,12 +28,9 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
     """`column_states`, and which of its gaps are values that the schema does not know."""
     check_finite(cells)
     numbers, gaps = cells.numbers, cells.gaps()
-    gaussians = slice(None) if len(schema.gaussians) == numbers.shape[1] else schema.gaussians  # Slices are faster.
     states = np.empty(numbers.shape, np.float32)
     with np.errstate(over="ignore"):
-        standardised = numbers[:, gaussians] - schema.means
-        standardised /= schema.deviations
-        states[:, gaussians] = standardised
+        states[:, schema.gaussians] = standardised(schema, numbers[:, schema.gaussians])
         states[:, schema.plains] = plain = numbers[:, schema.plains] / np.float32(schema.pixel_scale)
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, schema.plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
@@ -57,6 +54,12 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
             "training data. Correct the cell."
         )
     return states, gaps, is_unseen
+
+
+def standardised(schema: Schema, numbers: np.ndarray) -> np.ndarray:
+    """The states of the Gaussian columns, in float64."""
+    differences = numbers - schema.means
+    return np.divide(differences, schema.deviations, out=differences)
 
 
 def check_numeric(schema: Schema, cells: Cells) -> None:

@@ -77,8 +77,9 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _fit_or_roll_back(self, X: Any, sample_weight: Any, streaming: bool) -> Self:
         # Most tables on disk are like their sample throughout, and are spared a survey. A checkpoint needs its digest.
+        surveys = self.checkpoint is not None or sample_weight is not None or self._PRETRAINS
         with suppress(UnforeseenRows), self._fitting():
-            self._fit(X, sample_weight, streaming, surveys=self.checkpoint is not None or self._PRETRAINS)
+            self._fit(X, sample_weight, streaming, surveys=surveys)
             return self
         with self._fitting():
             self._fit(X, sample_weight, streaming, surveys=True)

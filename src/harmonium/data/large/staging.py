@@ -43,6 +43,7 @@ class Staging(Encoded):
         self.rows = self._unscanned(self.matrix, stream.scale, stream.low, stream.high, stream.is_grey)
         if self.gaps is not None:
             self.rows = self.rows._replace(gaps=self._unscanned(self.gaps, 1, 0, 1, False))
+        self._n_unchecked = 0 if stream.digest else self.n_rows  # Without weights, no row comes twice before all have.
         self._loaded: dict[int, np.ndarray] = {}  # By the place where a part begins: the numbers of its rows.
         # By role: a matrix with other values for the same rows, its `Rows`, and what makes those values.
         self._companions: dict[str, tuple[np.ndarray, Rows, Callable[[slice, np.ndarray], Any]]] = {}
@@ -60,6 +61,7 @@ class Staging(Encoded):
     def load_window(self, numbers: np.ndarray, following: np.ndarray | None = None) -> np.ndarray:
         """The disk fetches the `following` rows while these are trained on."""
         places = self._load(2 * self.sample_size, numbers)
+        self._n_unchecked -= len(numbers)
         if following is not None:
             threading.Thread(target=self._expect, args=[following], daemon=True).start()
         return places
@@ -89,26 +91,25 @@ class Staging(Encoded):
         return rows
 
     def _load(self, first: int, numbers: np.ndarray) -> np.ndarray:
-        places = slice(first, first + len(numbers))
         if not np.array_equal(self._loaded.get(first, ()), numbers):
-            self._loaded.pop(first, None)
-            self._read(first, numbers)
-            rows = self._scan(self.matrix[places], self.stream.scale)
-            if not self.stream.is_foreseen(rows):
-                raise UnforeseenRows(self.stream.table)
-            rows = rows if self.gaps is None else rows.with_gaps(self._scan(self.gaps[places]))
-            self.rows.fingerprints[places], self._loaded[first] = rows.fingerprints, numbers
+            with ThreadPoolExecutor(self._n_threads) as pool:
+                list(pool.map(self._read, *zip(*self._tasks(first, numbers), strict=True)))
+            self.stream.source.release()
+            self._loaded[first] = numbers
             for role in self._companions:
                 self._load_companion(role, first)
-        return np.arange(places.start, places.stop)
+        return first + np.arange(len(numbers))
 
-    def _read(self, first: int, numbers: np.ndarray) -> None:
-        def read(places: slice, own: np.ndarray) -> None:
-            self.stream.read(own, self.matrix[places], None if self.gaps is None else self.gaps[places])
-
-        with ThreadPoolExecutor(self._n_threads) as pool:
-            list(pool.map(read, *zip(*self._tasks(first, numbers), strict=True)))
-        self.stream.source.release()
+    def _read(self, places: slice, numbers: np.ndarray) -> None:
+        """A few rows, which the scan still finds in the cache."""
+        matrix, gaps = self.matrix[places], None if self.gaps is None else self.gaps[places]
+        self.stream.read(numbers, matrix, gaps)
+        if self._n_unchecked <= 0 and not self.rows.is_grey:
+            return  # Only the draws from grey values need fingerprints.
+        rows = self._scan(matrix, self.stream.scale)
+        if not self.stream.is_foreseen(rows):
+            raise UnforeseenRows(self.stream.table)
+        self.rows.fingerprints[places] = (rows if gaps is None else rows.with_gaps(self._scan(gaps))).fingerprints
 
     def _load_companion(self, role: str, first: int) -> None:
         matrix, rows, make = self._companions[role]

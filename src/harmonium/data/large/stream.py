@@ -19,7 +19,7 @@ from harmonium.data.frames import as_table
 from harmonium.data.large.mapped import MappedArray, on_disk
 from harmonium.data.large.notices import each_warning_once
 from harmonium.data.large.tables import LargeArray, LargeTable, joined, rows_of
-from harmonium.data.states import check_numeric, column_states, known_states, unit_matrix
+from harmonium.data.states import check_numeric, column_states, known_states, standardised, unit_matrix
 from harmonium.data.table import ROUNDING, is_in_unit_range
 from harmonium.data.unit_choice import MOST_WHOLE_CATEGORIES
 
@@ -62,13 +62,17 @@ class Stream:
         del self._sample
 
     def read(self, numbers: np.ndarray, matrix: np.ndarray, gaps: np.ndarray | None) -> None:
-        """Fill in the unit states of these rows. Plain numbers go unchecked: pass their scan to `is_foreseen`."""
+        """Fill in the unit states of these rows. Not all is checked: pass their scan to `is_foreseen`."""
         encoding, is_copy = self.encoding, self.source is not self.table
         if encoding.is_plain and encoding.n_units == self.source.n_columns:
             with np.errstate(over="ignore"):
                 self.source.read(numbers, matrix)
             if gaps is not None:
                 matrix[np.isnan(matrix, out=gaps.view(bool))] = 0
+            return
+        if len(encoding.gaussians) == self.source.n_columns and gaps is None and not is_copy:
+            with np.errstate(over="ignore"):
+                matrix[:] = standardised(encoding, self.source.take(numbers))
             return
         if is_copy:
             states = self.source.take(numbers).astype(np.float32, copy=False)
