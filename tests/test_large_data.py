@@ -20,7 +20,8 @@ QUICK = {"n_epochs": 2, "random_state": 0}
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
-    monkeypatch.setattr("harmonium.data.large.tables.MOST_CELLS_IN_MEMORY", 4_000)
+    monkeypatch.setattr("harmonium.data.large.tables._MOST_CELLS_IN_MEMORY", 5_000)
+    monkeypatch.setattr("harmonium.data.large.mapped._MOST_BYTES_OF_RESULTS", 10_000)
     monkeypatch.setattr("harmonium.data.large.tables._MOST_ROWS_PER_PIECE", 300)
     monkeypatch.setattr("harmonium.data.large.staging._CELLS_PER_WINDOW", 128 * WINDOW)
     monkeypatch.setattr("harmonium.data.large.staging._CELLS_PER_TASK", 128 * 200)
@@ -162,6 +163,13 @@ def test_one_odd_cell_gets_the_units_that_it_would_in_memory(shards, tmp_path, v
     assert streamed.visible_units_ == in_memory.visible_units_
     assert streamed.encoding_.is_grey.tolist() == in_memory.encoding_.is_grey.tolist()
     assert_same(streamed, hm.RBM(4, checkpoint=tmp_path / "surveyed", **QUICK).fit(folder))
+
+
+def test_a_row_group_is_the_same_when_read_in_strips(shards, monkeypatch):
+    monkeypatch.setattr("harmonium.data.large.parquet_shards._MOST_BYTES_OF_PAGES", 100)
+    monkeypatch.setattr("harmonium.data.large.tables._MOST_ROWS_PER_PIECE", 30)
+    table = survey(400).astype({"colour": "category"})
+    pd.testing.assert_frame_equal(read_table(shards(table, 2)), table)
 
 
 def test_a_table_keeps_its_rare_categories_and_its_gaps(shards):

@@ -27,7 +27,7 @@ def transform(model_path: Path, data: DataFile, output: Path, machine: dict[str,
     if kind_of(model) == "bm" and not len(model.hidden_bias_):
         raise click.ClickException(f"{model_path} has no hidden units, so no features. Fit a model with --hidden N.")
     table = read_for_model(data.row_for_row(), model)
-    if is_on_disk(table) and not table.fits_in_memory:
+    if is_on_disk(table) and table.is_streamed:
         write_results(output, table, model.transform, as_json)
     else:
         write_rows(output, model.transform(table), as_json)

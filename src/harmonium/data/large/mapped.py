@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.large import tables
 from harmonium.data.large.tables import LargeArray, runs
 
+_MOST_BYTES_OF_RESULTS = 2**26
 _CAN_ADVISE = hasattr(mmap, "MADV_WILLNEED")
 
 
@@ -58,7 +58,7 @@ def collected(pieces: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     first = next(rest := iter(pieces))
     if len(first) == n_rows:
         return first
-    if n_rows * first[0].size <= tables.MOST_CELLS_IN_MEMORY:
+    if n_rows * first[0].nbytes <= _MOST_BYTES_OF_RESULTS:
         return np.concatenate([first, *rest])
     return on_disk(chain([first], rest), (n_rows, *first.shape[1:]), first.dtype)
 

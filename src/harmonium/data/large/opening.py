@@ -29,13 +29,13 @@ def open_table(X: Any) -> LargeTable | None:
     if (owner := owner_of_map(X)) is None or X.ndim != 2 or X.dtype.kind not in "biuf" or np.ma.isMA(X) or not X.size:
         return None
     table = MappedArray(X, owner)
-    return None if table.fits_in_memory else table
+    return table if table.is_streamed else None
 
 
 def open_large(X: Any) -> LargeTable | None:
     """Only a table that must be streamed."""
     table = open_table(X)
-    return None if table is None or table.fits_in_memory else table
+    return table if table and table.is_streamed else None
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """Parquet files as one table. A row group may be larger than memory, so they can only be read in order."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ from harmonium.data.schema import listed
 from harmonium.data.streams import file_errors
 
 _BUFFER_BYTES = 2**14  # For each column. Without a buffer, whole row groups are read at once.
+_PAGE_BYTES, _MOST_BYTES_OF_PAGES = 2**20, 2**26  # Writers' usual limit; and a third of what reading then takes.
 
 
 class ParquetShards(LargeTable):
@@ -54,13 +58,32 @@ class ParquetShards(LargeTable):
         for path, length in zip(self.names, np.diff(self.starts).tolist(), strict=True):
             with _opened(path) as file:
                 n_read = 0
-                for batch in file.iter_batches(self.rows_per_piece, columns=self._schema.names):
+                for batch in chain.from_iterable(self._batches(file, group) for group in range(file.num_row_groups)):
                     part, n_read = pa.Table.from_batches([batch]).replace_schema_metadata(), n_read + len(batch)
                     if n_read > length:
                         break
                     yield part if part.schema == self._schema else part.select(self._schema.names).cast(self._schema)
                 if n_read != length:
                     raise ValueError(f"the file does not hold the {length:,} rows that it claimed. Fetch it again.")
+
+    def _batches(self, file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
+        """The reader holds pages of every column, so a wide row group is decoded in strips, to temporary files."""
+        read, names = partial(file.iter_batches, self.rows_per_piece, [group]), self._schema.names
+        n_bytes = min(file.metadata.row_group(group).total_byte_size, len(names) * _PAGE_BYTES)
+        if n_bytes <= _MOST_BYTES_OF_PAGES:
+            yield from read(names)
+            return
+        with ExitStack() as stack:
+            strips = []
+            for strip in np.array_split(names, min(-(-n_bytes // _MOST_BYTES_OF_PAGES), len(names))):
+                copy, own = stack.enter_context(tempfile.TemporaryFile()), strip.tolist()
+                with pa.ipc.new_stream(copy, pa.schema(map(file.schema_arrow.field, own))) as writer:
+                    for batch in read(own):
+                        writer.write_batch(batch)
+                copy.seek(0)
+                strips.append(pa.ipc.open_stream(copy))
+            for batches in zip(*strips, strict=True):
+                yield pa.record_batch([column for batch in batches for column in batch.columns], names)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 
 from harmonium.data.columns import rows_named
 
-MOST_CELLS_IN_MEMORY = 2**24
+_MOST_CELLS_IN_MEMORY = 2**26
 _CELLS_PER_PIECE = 2**22
 _FEWEST_ROWS_PER_PIECE, _MOST_ROWS_PER_PIECE = 256, 2**14  # A narrow table may have wide results.
 
@@ -28,8 +28,9 @@ class LargeTable(ABC):
         """All rows, up to about `rows_per_piece` at a time."""
 
     @property
-    def fits_in_memory(self) -> bool:
-        return self.n_rows * self.n_columns <= MOST_CELLS_IN_MEMORY
+    def is_streamed(self) -> bool:
+        """Whoever splits a table has memory in mind, so several shards are streamed sooner."""
+        return self.n_rows * self.n_columns * (8 if len(self.names) > 1 else 1) > _MOST_CELLS_IN_MEMORY
 
     @property
     def rows_per_piece(self) -> int:
@@ -66,7 +67,7 @@ class LargeTable(ABC):
         return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
     def whole(self, job: str = "this") -> Any:
-        if not self.fits_in_memory:
+        if self.n_rows * self.n_columns > _MOST_CELLS_IN_MEMORY:
             raise ValueError(
                 f"{self.name} has {self.n_rows:,} rows, too many for {job}, which needs them all in memory. Give it "
                 "a part of them. Fitting, transforming, predicting and scoring take any number of rows."
