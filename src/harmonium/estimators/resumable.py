@@ -1,6 +1,7 @@
 """What every `fit` shares: rolling back, telling one call from another, and driving the trainer."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -15,7 +16,7 @@ from harmonium.data.large.stream import Stream
 from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
 from harmonium.estimators.interrupts import deferred_interrupt
-from harmonium.estimators.progress import ProgressBar
+from harmonium.estimators.progress import ProgressBar, is_wanted
 from harmonium.learning.epochs import Pool
 from harmonium.learning.state import TrainingState
 from harmonium.learning.trainer import Trainer
@@ -57,6 +58,8 @@ class ResumableModel(Model):
             with all_rows(X, job or "this") as rows:
                 return self._encode(rows, reset=not is_continued)
         if not isinstance(X, Stream):
+            if is_wanted(self.verbose):  # A survey may take minutes.
+                print(f"harmonium: streaming {table.n_rows:,} rows from {table.name}", file=sys.stderr)
             encoding = self.encoding_ if is_continued else self._learn_encoding
             X = Stream(self._backend(), table, encoding, type(self).__name__, surveys=surveys)
         self._set_encoding(X.encoding)
