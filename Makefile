@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench quality papers
+.PHONY: demo test test-torch gpu lint bench quality papers
 
 demo: .venv/installed
 	$(BIN)/python examples/digits.py
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup
+
+# On every device that PyTorch finds, and without a GPU in Triton's interpreter.
+test-torch: .venv/installed-dev .venv/installed-test-torch
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup tests/test_ranks.py tests/test_device*.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -19,6 +23,9 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 bench: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),"$(DATA)") $(if $(ONLY),--only "$(ONLY)") $(if $(PEERS),--peers "$(PEERS)")
+
+gpu: test-torch .venv/installed-bench
+	$(BIN)/python benchmarks/gpu.py "$(or $(DATA),$(error give DATA=FOLDER))"
 
 quality: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/quality.py "$(or $(DATA),$(error give DATA=FOLDER))"

@@ -44,7 +44,7 @@ class RBM(ShallowModel):
         warm_start: Whether `fit` goes on from the present state, for `n_epochs` more.
         checkpoint: A file that `fit` writes about once a second, and from which the same call resumes.
         random_state: One seed gives one model, whatever the number of threads.
-        device: "cpu".
+        device: "cpu"; or with PyTorch "cuda", "cuda:N", "mps" or "torch:cpu", which `torchrun` can distribute.
         n_threads: The most threads to use. By default every core.
         verbose: Whether to show a progress bar. By default only in a terminal or notebook.
 
