@@ -11,6 +11,7 @@ from scipy.special import expit
 from harmonium.backends import LayerMoments, get_backend
 from harmonium.backends.cpu.lanes import store
 from harmonium.backends.cpu.philox import uniform
+from harmonium.formulas.units import BINARY, CATEGORICAL, Units
 
 sizes = st.sampled_from([1, 2, 15, 16, 17, 63, 64, 65, 100, 129, 200, 300])
 densities = st.sampled_from([0.0, 0.03, 0.5, 1.0])
@@ -57,6 +58,19 @@ def test_field_is_the_matrix_product(backend, n_rows, n_in, n_out, kind, density
     )
     expected = bias + inputs[0][1] @ weights[0] + inputs[1][1] @ weights[1]
     np.testing.assert_allclose(written(program, out), expected, atol=1e-4)
+
+
+@given(sizes, st.lists(st.sampled_from([1, 1, 1, 3, 21, 70, 140]), min_size=1, max_size=12), st.integers(1, 9), seeds)
+def test_each_coupled_site_sees_the_new_states_before_it_and_the_old_after(backend, n_rows, widths, n_repeats, seed):
+    widths = np.tile(widths, n_repeats if sum(widths) < 100 else 1)
+    units, n_units = Units(np.where(widths > 1, CATEGORICAL, BINARY), widths), widths.sum()
+    rng, program, site = np.random.default_rng(seed), backend.program(), units.spread(np.arange(len(widths)))
+    upper = rng.normal(0, 0.2, (n_units, n_units)) * (site[:, None] < site)
+    states, old = random_states(backend, program, rng, "binary", (n_rows, n_units), rng.choice([0.03, 0.5]))
+    fields, outer = random_states(backend, program, rng, "dense", (n_rows, n_units), 1.0)
+    program.activate(fields, backend.inner(units, upper + upper.T, None), means=True, draws=states, start=states)
+    means = written(program, fields)
+    np.testing.assert_allclose(means, units.mean(outer + states.numpy() @ upper + old @ upper.T), atol=2e-5)
 
 
 @given(sizes, sizes, st.sampled_from([0.0, 0.02, 0.5]), seeds)

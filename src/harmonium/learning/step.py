@@ -17,7 +17,7 @@ from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.base_rates import base_biases
-from harmonium.sampling.mean_field import record_mean_field
+from harmonium.sampling.mean_field import MeanField
 from harmonium.sampling.paths import Path, temperature_ladder
 from harmonium.sampling.population import Population, Tempering
 
@@ -165,7 +165,7 @@ class Step(RecordedStep):
                 self._sweep(data, layer, settle=sweep == 0)
             self._sweep(data, VISIBLE)
         if by_mean_field and len(hidden) > 1:
-            record_mean_field(data, hidden, _MEAN_FIELD_SWEEPS, _MEAN_FIELD_TOLERANCE)
+            MeanField(data, hidden, _MEAN_FIELD_TOLERANCE).record_sweeps(self.program, _MEAN_FIELD_SWEEPS - 1)
         elif by_mean_field:
             self._sweep(data, HIDDEN, draw=False, means=True, settle=_MEAN_FIELD_SWEEPS)
         elif hidden and self.machine.is_coupled(HIDDEN):

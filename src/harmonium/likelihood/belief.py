@@ -36,25 +36,29 @@ def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, fille
         states, gaps = unit_states(up, rows, piece, binarise=True)
         if rows.gaps is not None:
             states = np.where(up.layout.layers[VISIBLE].units.spread(gaps), unit_states(up, filled, piece)[0], states)
-        below, known = np.repeat(states, n_draws, axis=0), np.repeat(~gaps, n_draws, axis=0)
         if listed is None:
             generators = map(np.random.default_rng, rows.fingerprints[piece].view(np.uint64).tolist())
             chances = np.vstack([generator.random((n_draws, ends[-1]), np.float32) for generator in generators])
         else:
             chances = np.tile(np.where(listed, -1, 2), (len(piece), 1))
 
-        log_p, log_q = np.zeros((2, len(below)))
+        # Arrays have the axes (row, draw, unit), and the visible layer one draw that stands for all.
+        below, chances = states[:, None], chances.reshape(len(piece), n_draws, ends[-1])
+        log_p, log_q = np.zeros((2, len(piece), n_draws))
         for k in up.layout.hidden:
-            fields = _fields(up, k, below)
-            above = (chances[:, ends[k - 1] : ends[k]] < expit(fields)).astype(np.float32)
-            log_q += _log_probabilities(up.layout.layers[k], fields, above).sum(axis=1, dtype=np.float64)
+            fields, normalisers = _fields(up, k, below)
+            above = (chances[..., ends[k - 1] : ends[k]] < expit(fields)).astype(np.float32)
+            log_q += _dot(above, fields) - normalisers
             mirrored = len(down.sizes) - k
-            terms = _log_probabilities(down.layout.layers[mirrored], _fields(down, mirrored, above), below)
-            log_p += terms.sum(axis=1, dtype=np.float64, where=known if k == HIDDEN else True)
+            layer, (fields, normalisers) = down.layout.layers[mirrored], _fields(down, mirrored, above)
+            if k == HIDDEN and (gaps.any() or not layer.units.is_binary):
+                log_p += _log_probabilities(layer, fields, below).sum(axis=-1, dtype=np.float64, where=~gaps[:, None])
+            else:
+                log_p += _dot(below, fields) - normalisers
             below = above
-        log_p += top.of_rows(backend.rows(below)).log_weights
+        log_p += top.of_rows(backend.rows(below.reshape(-1, below.shape[2]))).log_weights.reshape(below.shape[:2])
         shares = 1 / n_draws if listed is None else np.exp(log_q)
-        bounds.append((shares * (log_p - log_q)).reshape(-1, n_draws).sum(axis=1))
+        bounds.append((shares * (log_p - log_q)).sum(axis=1))
     return np.concatenate(bounds)
 
 
@@ -78,9 +82,16 @@ def label_probabilities(
     return np.asarray(softmax(log_weights, axis=1))
 
 
-def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> np.ndarray:
-    batch = Pass(network, network.backend.rows(inputs), layer - 1)
-    return batch.collect(batch.compute_field(layer))
+def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Also the sums of their log-normalisers, if the units are binary."""
+    batch = Pass(network, network.backend.rows(inputs.reshape(-1, inputs.shape[2])), layer - 1)
+    fields, tally = batch.compute_field(layer), network.backend.tally(batch.n_slots, network.sizes[layer])
+    batch.program.add_log_normalisers(tally, fields)
+    return batch.collect(fields).reshape(*inputs.shape[:2], -1), tally.numpy()[: batch.n_rows].reshape(inputs.shape[:2])
+
+
+def _dot(states: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    return np.asarray((states * fields).sum(axis=-1, dtype=np.float64))
 
 
 def _log_probabilities(layer: Layer, fields: np.ndarray, states: np.ndarray) -> np.ndarray:

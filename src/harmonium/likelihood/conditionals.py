@@ -8,7 +8,7 @@ from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.batches import Pass, pieces
 from harmonium.sampling.gaps import sampled_means
-from harmonium.sampling.mean_field import record_mean_field
+from harmonium.sampling.mean_field import MeanField
 
 _HIDDEN_SHARE = 0.15
 _FEWEST_HIDDEN_CELLS = 5_000
@@ -82,7 +82,7 @@ def visible_means(machine: DeviceMachine, top_rows: Rows) -> np.ndarray:
     if top == HIDDEN:
         batch.sweep([VISIBLE], draw=False, means=True, settle=_QUICK_SWEEPS)
     else:
-        record_mean_field(batch, range(top - 1, -1, -1), _QUICK_SWEEPS)
+        MeanField(batch, range(top - 1, -1, -1)).record_sweeps(batch.program, _QUICK_SWEEPS - 1)
     return batch.collect(batch.current[VISIBLE])
 
 

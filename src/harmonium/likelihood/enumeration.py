@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from harmonium.model.machine import Layer, Machine
 
 _TERMS_AT_ONCE = 2**15  # Small enough to stay in the cache.
 _MOST_INNER_STATES = 2**10
+_LARGEST_EXPONENT = 700
 
 
 def n_terms(machine: Machine) -> float:
@@ -46,7 +48,11 @@ class Listing:
     def pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Outer states, and the log-weights of their combinations with `inner`, of shape (outer, inner)."""
         near, far = slice(self.inner.shape[1]), slice(self.inner.shape[1], None)
-        inner_terms, inner_fields = self._terms(self.inner, near), self.inner @ self._weights[near]
+        inner_terms, ends = self._terms(self.inner, near), np.cumsum([0, *(layer.size for layer in self._summed)])
+        summed = [
+            (_SummedLayer(layer, self.inner @ self._weights[near, first:last]), self._weights[far, first:last])
+            for layer, (first, last) in zip(self._summed, pairwise(ends), strict=True)
+        ]
         between = self._couplings[far, near] @ self.inner.T
         n_outer, at_once = (
             math.prod(map(len, self._outer_sites)),
@@ -56,14 +62,32 @@ class Listing:
             states = _states(self._outer_sites, np.arange(first, min(first + _MOST_INNER_STATES, n_outer)))
             for outer in np.split(states, range(at_once, len(states), at_once)):
                 log_weights = outer @ between + inner_terms + self._terms(outer, far)[:, None]
-                fields = inner_fields + (outer @ self._weights[far])[:, None]
-                for layer in self._summed:
-                    own, fields = fields[..., : layer.size] + layer.bias, fields[..., layer.size :]
-                    log_weights += layer.units.log_normaliser(own, layer.precision).sum(axis=-1)
+                for layer, weights in summed:
+                    log_weights += layer.log_normalisers(outer @ weights)
                 yield outer, log_weights
 
     def _terms(self, states: np.ndarray, part: slice) -> np.ndarray:
         return states @ self._bias[part] + 0.5 * ((states @ self._couplings[part, part]) * states).sum(axis=1)
+
+
+class _SummedLayer:
+    """A layer whose fields are the sum of an inner state's part and an outer state's."""
+
+    def __init__(self, layer: Layer, inner_fields: np.ndarray) -> None:
+        self._layer, self._inner = layer, inner_fields + layer.bias
+        self._peak = np.abs(self._inner).max(initial=0) if layer.units.is_binary else np.inf
+        self._odds = np.exp(self._inner.clip(max=_LARGEST_EXPONENT))
+
+    def log_normalisers(self, outer_fields: np.ndarray) -> np.ndarray:
+        """Summed over the units, in shape (outer, inner)."""
+        layer, peak = self._layer, self._peak + np.abs(outer_fields).max(initial=0)
+        n_factors = _LARGEST_EXPONENT / (1 + peak)
+        if n_factors < 1:
+            return layer.units.log_normaliser(self._inner + outer_fields[:, None], layer.precision).sum(axis=-1)
+        # Odds multiply, and one logarithm serves as many factors as cannot overflow.
+        factors = self._odds * np.exp(outer_fields)[:, None]
+        factors += 1
+        return np.log(np.multiply.reduceat(factors, np.arange(0, layer.size, int(n_factors)), axis=-1)).sum(axis=-1)
 
 
 def count_states(layer: Layer) -> float:

@@ -3,6 +3,7 @@
 The route depends on the model and on the row's own gaps, never on the other rows.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from harmonium.formulas.units import BINARY, Units
 from harmonium.likelihood.enumeration import all_states, count_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.batches import Pass, pieces
-from harmonium.sampling.mean_field import TOLERANCE, record_mean_field
+from harmonium.sampling.mean_field import TOLERANCE, MeanField
 
 MEAN_FIELD_SWEEPS = 240
+_SWEEPS_BETWEEN_CHECKS = 3
 _MOST_HIDDEN_STATES = 2**14
 # Rough counts of multiplications that one row with gaps may cost.
 _MOST_WORK = 2**21
@@ -129,7 +131,12 @@ class Inference:
             later, is_unsettled = self._mean_field(states[slow], gaps[slow], MEAN_FIELD_SWEEPS)
             for layer, settled in zip(means, later, strict=True):
                 layer[slow] = settled
-        bounds = _mean_field_bound(self.layout, means, gaps) if self.weighs else np.zeros(len(states))
+        if not self.weighs:
+            bounds = np.zeros(len(states))
+        elif gaps.any() or not all(self.layout.layers[k].units.is_binary for k in self.layout.hidden):
+            bounds = _mean_field_bound(self.layout, means, gaps)
+        else:
+            bounds = _binary_mean_field_bound(self.machine, means)
         return Posterior(bounds, {k: means[k] for k in self.layers}, True, int(is_unsettled.sum()))
 
     def _mean_field(self, states: np.ndarray, gaps: np.ndarray, n_sweeps: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -141,12 +148,26 @@ class Inference:
             batch.clamps[VISIBLE] = free, batch.current[VISIBLE]
             batch.start_from(VISIBLE, backend.parameter(self._visible_base), draw=False)
             moving.append(VISIBLE)
-        motion = backend.tally(batch.n_slots, max(self.machine.sizes))
-        for changes in record_mean_field(batch, moving, max(1, n_sweeps)):
-            batch.program.add_linear_terms(motion, changes, changes)
-        means = [batch.output(layer) for layer in batch.current]
-        batch.run()
-        return means, motion.numpy()[: len(states)] > (50 * TOLERANCE) ** 2
+        mean_field, later = MeanField(batch, moving), backend.program()
+        mean_field.record_sweeps(batch.program, _SWEEPS_BETWEEN_CHECKS - 1)
+        mean_field.record_sweeps(later, _SWEEPS_BETWEEN_CHECKS)
+        totals = backend.tally(batch.values[VISIBLE].n_rows, max(self.machine.sizes))
+        for program, changes in itertools.product([batch.program, later], mean_field.changes.values()):
+            program.add_linear_terms(totals, changes, changes)
+        means, ending = [np.empty((len(states), n), np.float32) for n in self.machine.sizes], backend.program()
+        for layer, out in zip(batch.current, means, strict=True):
+            ending.write(layer, out)
+
+        motions, before = [], totals.numpy().copy()
+        for step in range(batch.n_steps):
+            for program in [batch.program, *[later] * (n_sweeps // _SWEEPS_BETWEEN_CHECKS - 1)]:
+                program.run(step, step + 1)
+                motion, before = (now := totals.numpy().copy()) - before, now
+                if not motion.any():  # Further sweeps would change no bit.
+                    break
+            ending.run(step, step + 1)
+            motions.append(motion)
+        return means, np.concatenate(motions)[: len(states)] > (50 * TOLERANCE) ** 2
 
 
 def unit_states(
@@ -177,6 +198,25 @@ def _completions(units: Units, states: np.ndarray, gaps: np.ndarray, counts: np.
         else:
             completions[rows, units.starts[site] + digits] = 1
     return completions
+
+
+def _binary_mean_field_bound(machine: DeviceMachine, means: list[np.ndarray]) -> np.ndarray:
+    """`_mean_field_bound` on the device, where only binary hidden units are open: their means give their entropy."""
+    batch = Pass(machine, machine.backend.rows(means[VISIBLE]))
+    tally = machine.backend.tally(batch.n_slots, max(machine.sizes))
+    couplings = list(zip(machine.layout.couplings, machine.upward, strict=True))
+    batch.add_own_terms(tally, VISIBLE)
+    for k in machine.layout.hidden:
+        batch.read(k, machine.backend.rows(means[k]))
+        batch.add_own_terms(tally, k)
+        from_below = [(batch.current[c.below], w) for c, w in couplings if c.above == k]
+        no_bias = machine.backend.zeros((machine.sizes[k],))
+        batch.program.field(batch.values[k], no_bias, from_below)
+        batch.program.add_linear_terms(tally, batch.current[k], batch.values[k])
+    batch.run()
+    shares = (share for mean in means[HIDDEN:] for share in (mean, 1 - mean))
+    entropy = -sum((share * np.log(np.maximum(share, 1e-30))).sum(axis=1, dtype=np.float64) for share in shares)
+    return np.asarray(tally.numpy()[: batch.n_rows] + entropy)
 
 
 def _mean_field_bound(machine: Machine, means: list[np.ndarray], gaps: np.ndarray) -> np.ndarray:

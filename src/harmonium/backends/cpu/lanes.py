@@ -146,12 +146,12 @@ def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_r
     """Transpose 16 × 16 floats in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def at(kind: Any, array: Any, row: Any, lane: Any, down: int, across: int, width: int) -> Any:
-            index = [builder.add(row, I64(down)), builder.add(lane, I64(across))]
-            return pointer_to(context, builder, kind, array, index, width)
+        def at(kind: Any, corner: Any, down: int, across: int, width: int) -> Any:
+            index = [builder.add(corner[1], I64(down)), builder.add(corner[2], I64(across))]
+            return pointer_to(context, builder, kind, corner[0], index, width)
 
         def piece(down: int, across: int, width: int) -> Vector:
-            return Vector(builder, builder.load(at(source, *args[:3], down, across, width), align=4))
+            return Vector(builder, builder.load(at(source, args[:3], down, across, width), align=4))
 
         if STRIP == WIDTH:  # Four rounds of interleaving.
             halves = [[half + k // 2 + 16 * (k % 2) for k in range(16)] for half in (0, 8)]
@@ -159,7 +159,7 @@ def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_r
             for _ in range(4):
                 square = [square[k].take(half, square[k + 8]) for k in range(8) for half in halves]
             for k, vector in enumerate(square):
-                builder.store(vector.value, at(target, *args[3:], k, 0, 16), align=4)
+                builder.store(vector.value, at(target, args[3:], k, 0, 16), align=4)
             return
         # Narrower processors shuffle quickly only within fours, so the loads put each four in its place.
         for across, down in itertools.product(range(0, 16, 4), (0, 8)):
@@ -169,7 +169,7 @@ def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_r
                 for k in 0, 1:
                     paired = [2 * k + lane for lane in (0, 1, 8, 9, 4, 5, 12, 13)]
                     column = a.take(mixed, b).take(paired, c.take(mixed, d))
-                    builder.store(column.value, at(target, *args[3:], across + half + k, down, 8), align=4)
+                    builder.store(column.value, at(target, args[3:], across + half + k, down, 8), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
 
