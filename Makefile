@@ -18,8 +18,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The peers get the BLAS kernels that they would pick themselves.
-UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# The peers get the BLAS kernels that they would pick themselves, and harmonium keeps bytecode as they do.
+UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE
 
 bench: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),"$(DATA)") $(if $(ONLY),--only "$(ONLY)") $(if $(PEERS),--peers "$(PEERS)")

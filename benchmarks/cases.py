@@ -92,6 +92,7 @@ def _flips(share):
 CASES = {
     "usual": lambda grey: Case(sampled(grey)),
     "tiny": lambda grey: Case(sampled(load_digits().data[:1_000] / 16), 32),
+    "small model": lambda grey: Case(sampled(np.resize(load_digits().data / 16, (N_ROWS, 64))), 32),
     "10x rows": lambda grey: Case(sampled(np.tile(grey, (10, 1)))),
     "10x weights": lambda grey: Case(sampled(np.tile(grey[:2_000], 3)[:, :2_000]), 2_000, n_steps=20),
     "odd sizes": lambda grey: Case(sampled(grey[:, :769]), 513),

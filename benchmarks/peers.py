@@ -118,6 +118,24 @@ def jax_ratings(rows, n_hidden, n_levels=5):
     return _scanned(step, rows, n_hidden, lambda model: None)
 
 
+def torch_pcd1(rows, n_hidden):
+    weights, hidden = torch.tensor(_first_weights(rows, n_hidden)), torch.zeros(ROWS_PER_STEP, n_hidden)
+    a, b = torch.zeros(rows.shape[1]), torch.zeros(n_hidden)
+    signs = torch.tensor([0.05, -0.05]).repeat_interleave(ROWS_PER_STEP) / ROWS_PER_STEP
+
+    def one_pass():
+        for batch in torch.from_numpy(rows).split(ROWS_PER_STEP):
+            chances = torch.addmm(a, hidden, weights.T).sigmoid_()
+            visible = torch.cat([batch, torch.rand_like(chances).lt_(chances)])
+            means = torch.addmm(b, visible, weights).sigmoid_()
+            hidden.uniform_().lt_(means[ROWS_PER_STEP:])
+            a.addmv_(visible.T, signs)
+            b.addmv_(means.T, signs)
+            weights.addmm_(visible.T, means.mul_(signs[:, None]))
+
+    return one_pass
+
+
 def torch_cd1(rows, n_hidden):
     weights = torch.tensor(_first_weights(rows, n_hidden))
     a, b = torch.zeros(rows.shape[1]), torch.zeros(n_hidden)

@@ -11,7 +11,8 @@ import network_peers as networks
 import numpy as np
 import peers
 import torch
-from cases import DROPOUT, QUIET
+import torch_peers
+from cases import CASES, DROPOUT, QUIET
 from scipy import sparse
 from sklearn import neural_network
 from tables import synthetic_ratings
@@ -32,7 +33,7 @@ class Work(NamedTuple):
 
 
 WORKS = {}
-ALL_DATA = "tiny", "10x rows", "10x weights", "odd sizes", "grey", "sparse matrix", "2% ones", "50% ones", "87% ones"
+ALL_DATA = tuple(name for name in CASES if name != "usual")
 MACHINES = "one thread", "AVX2"
 
 
@@ -56,19 +57,24 @@ def continued(model, *data):
     return lambda: model.fit(*data)
 
 
+def in_both(name, *arguments, **options):
+    libraries = {"JAX": machines, "PyTorch": torch_peers}
+    return {library: getattr(module, name)(*arguments, **options) for library, module in libraries.items()}
+
+
+def pcd_peers(rows, case):
+    return {"JAX": peers.jax_pcd1(rows, case.n_hidden), "PyTorch": peers.torch_pcd1(rows, case.n_hidden)}
+
+
 def annealing(model, case):
     fresh = np.random.default_rng(0)  # The same seed would return the cached result.
     options = {"n_temperatures": case.n_steps, "n_runs": N_CHAINS, "random_state": fresh}
-    return lambda: model.log_partition("ais", **options), {
-        "JAX": machines.annealing_weights(*layers(model), case.n_steps)
-    }
+    return lambda: model.log_partition("ais", **options), in_both("annealing_weights", *layers(model), case.n_steps)
 
 
 @work("RBM.fit, pcd", TRAINING, *ALL_DATA, *MACHINES)
 def _(case):
-    return lambda: hm.RBM(case.n_hidden, method="pcd", **ONE_EPOCH).fit(case.given), {
-        "JAX": peers.jax_pcd1(case.rows, case.n_hidden)
-    }
+    return lambda: hm.RBM(case.n_hidden, method="pcd", **ONE_EPOCH).fit(case.given), pcd_peers(case.rows, case)
 
 
 @work("RBM.fit, 2006 recipe", TRAINING, *(name for name in ALL_DATA if name != "10x rows"), *MACHINES)
@@ -86,11 +92,9 @@ def _(case):
     }
 
 
-@work("RBM.fit, ptt", TRAINING)
+@work("RBM.fit, ptt, against plain PCD", TRAINING)
 def _(case):
-    return lambda: hm.RBM(case.n_hidden, method="ptt", **ONE_EPOCH).fit(case.rows), {
-        "JAX, plain PCD": peers.jax_pcd1(case.rows, case.n_hidden)
-    }
+    return lambda: hm.RBM(case.n_hidden, method="ptt", **ONE_EPOCH).fit(case.rows), pcd_peers(case.rows, case)
 
 
 @work("RBM.fit, Gaussian columns", TRAINING)
@@ -112,21 +116,24 @@ def _(case):
 @work("RBM.partial_fit", TRAINING)
 def _(case):
     model = copy.deepcopy(case.rbm)
-    return lambda: model.partial_fit(case.some), {"JAX": peers.jax_pcd1(case.some, case.n_hidden)}
+    return lambda: model.partial_fit(case.some), pcd_peers(case.some, case)
 
 
 @work("RBM.sample", SAMPLING, "tiny", "10x weights", "odd sizes", "2% ones", "50% ones", "87% ones", *MACHINES)
 def _(case):
     peer = peers.jax_gibbs(np.resize(case.rows, (case.n_steps * BATCH_SIZE, case.rows.shape[1])), case.n_hidden)
-    return lambda: case.rbm.sample(N_CHAINS, n_steps=case.n_steps), {"JAX": peer}
+    return lambda: case.rbm.sample(N_CHAINS, n_steps=case.n_steps), {
+        "JAX": peer,
+        "PyTorch": torch_peers.sample(*layers(case.rbm), case.n_steps),
+    }
 
 
 @work("RBM.sample, given", SAMPLING)
 def _(case):
     given = np.where(np.arange(case.rows.shape[1]) < case.rows.shape[1] / 2, case.rows[0], np.float32("nan"))
-    return lambda: case.rbm.sample(N_CHAINS, given, case.n_steps), {
-        "JAX": machines.sample(*layers(case.rbm), case.n_steps, given)
-    }
+    return lambda: case.rbm.sample(N_CHAINS, given, case.n_steps), in_both(
+        "sample", *layers(case.rbm), case.n_steps, given
+    )
 
 
 @work("RBM.log_partition, ais", SAMPLING, "tiny", *MACHINES)
@@ -265,9 +272,7 @@ def _(case):
 
 @work("DBM.sample", SAMPLING)
 def _(case):
-    return lambda: case.dbm.sample(N_CHAINS, n_steps=case.n_steps), {
-        "JAX": machines.sample(*layers(case.dbm), case.n_steps)
-    }
+    return lambda: case.dbm.sample(N_CHAINS, n_steps=case.n_steps), in_both("sample", *layers(case.dbm), case.n_steps)
 
 
 work("DBM.log_partition, ais", SAMPLING)(lambda case: annealing(case.dbm, case))
@@ -299,8 +304,8 @@ def _(case):
 @work("DBN.sample", SAMPLING)
 def _(case):
     weights, biases = layers(case.dbn)
-    peer = machines.sample(weights[1:], biases[1:], case.n_steps, below=[(weights[0].T, biases[0])])
-    return lambda: case.dbn.sample(N_CHAINS, n_steps=case.n_steps), {"JAX": peer}
+    others = in_both("sample", weights[1:], biases[1:], case.n_steps, below=[(weights[0].T, biases[0])])
+    return lambda: case.dbn.sample(N_CHAINS, n_steps=case.n_steps), others
 
 
 def recognition(dbn):
