@@ -251,7 +251,9 @@ def test_a_resumed_fit_is_the_same_bit_for_bit(shards, tmp_path, interrupt, kind
         kind(8, checkpoint=tmp_path / "run", **settings).fit(shards(rows, name="changed"))
 
 
-def test_memory_does_not_grow_with_the_rows(shards):
+def test_memory_does_not_grow_with_the_rows(shards, monkeypatch):
+    monkeypatch.setattr("harmonium.learning.recorded._MOST_SCHEDULED_ROWS", 4 * WINDOW)
+
     def peak(n_rows):
         folder = shards(np.random.default_rng(0).random((n_rows, 128)) < 0.5, name=str(n_rows))
         tracemalloc.start()
