@@ -12,11 +12,14 @@ from torch_devices import DEVICES
 from harmonium.backends import get_backend
 from harmonium.estimators.base import Model
 
+# These train with the default settings, which takes minutes in plain PyTorch and checks no further primitive.
+LONG = "a_mirrored_top", "base_rates_of_the_scored_rows", "annealing_a_trained_model", "annealing_intervals"
 model = sampling.model
 for module in sampling, likelihood, general, directed:
-    prefix = module.__name__
-    globals().update({f"{prefix}{name[4:]}": x for name, x in vars(module).items() if name.startswith("test_")})
-for test in (
+    for name, check in vars(module).items():
+        if name.startswith("test_") and not name.removeprefix("test_").startswith(LONG):
+            globals()[module.__name__ + name.removeprefix("test")] = check
+for check in (
     training.test_one_update_is_the_enumerated_gradient,
     training.test_the_2006_recipe_follows_rbm_m_across_the_change_of_momentum,
     training.test_a_short_last_batch_divides_by_its_own_size,
@@ -24,7 +27,7 @@ for test in (
     deep.test_the_bound_is_that_of_mean_field_and_lies_below_the_likelihood,
     deep.test_the_gradient_is_mean_fields_moments_minus_the_models,
 ):
-    globals()[test.__name__] = test
+    globals()[check.__name__] = check
 
 
 @pytest.fixture(params=DEVICES, autouse=True)

@@ -83,7 +83,7 @@ class Epochs:
         self.pool, self.seed = pool, seed
         self.batch_size = min(batch_size, len(pool))
         self.n_steps = -(-len(pool) // self.batch_size)
-        self._latest: tuple[int, np.ndarray] | None = None
+        self._passes: dict[int, np.ndarray] = {}
 
     def steps_at_hand(self, epoch: int, step: int, on_loading: Callable[[], None]) -> float:
         """How many batches from this one on are in memory. If it has to be loaded, `on_loading` is called."""
@@ -93,13 +93,18 @@ class Epochs:
         """The rows and their count at the given steps of consecutive epochs. A short batch is padded."""
         return self._rows(epochs, steps), np.minimum(len(self.pool) - steps * self.batch_size, self.batch_size)
 
+    def prepare(self, epoch: int, last_step: int) -> None:
+        """Shuffle from this epoch up to a step that may lie past its end, while a GPU is still busy."""
+        self._passes = {k: self._pass(k) for k in range(epoch, epoch + last_step // self.n_steps + 1)}
+
     def _rows(self, epochs: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        passes = [self._pass(epoch) for epoch in range(epochs[0], epochs[-1] + 1)]
+        self._passes = {epoch: self._pass(epoch) for epoch in range(epochs[0], epochs[-1] + 1)}
+        passes = list(self._passes.values())
         return passes[0][steps] if len(passes) == 1 else np.stack(passes)[epochs - epochs[0], steps]
 
     def _pass(self, epoch: int) -> np.ndarray:
-        if self._latest is None or self._latest[0] != epoch:
-            order = np.zeros(self.n_steps * self.batch_size, np.int64)
-            order[: len(self.pool)] = self.pool.shuffled(self.seed, epoch)
-            self._latest = epoch, order.reshape(self.n_steps, self.batch_size)
-        return self._latest[1]
+        if epoch in self._passes:
+            return self._passes[epoch]
+        order = np.zeros(self.n_steps * self.batch_size, np.int64)
+        order[: len(self.pool)] = self.pool.shuffled(self.seed, epoch)
+        return order.reshape(self.n_steps, self.batch_size)

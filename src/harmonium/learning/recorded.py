@@ -98,20 +98,20 @@ class RecordedStep:
 
     def run(
         self, first: int, n_done: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Make up to `window` updates from number `first` on, `n_done` into the run.
-
-        Return each one's error, and the rows that it was measured on.
-        """
-        steps = first + np.arange(len(sizes))
-        slots = steps % self.window
+    ) -> None:
+        """Start up to `window` updates from number `first` on, `n_done` into the run. A GPU goes on by itself."""
+        slots = (first + np.arange(len(sizes))) % self.window
         self.batches[slots], self.sizes[slots] = batches, sizes
         self._rates[slots], self._momenta[slots] = rates, momenta
         # These shares weigh an update by the cube of its place in the run, so that the start is forgotten.
         self._shares[slots] = 4 / (4 + (n_done + np.arange(len(sizes))) // _AVERAGING_PERIOD)
         self.program.run(first, first + len(sizes))
-        measured = steps % self.error_period == 0
-        return self.errors.numpy()[slots] * measured, sizes * measured
+
+    def errors_of(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Wait for these updates. Return each one's error, and the rows that it was measured on."""
+        steps = first + np.arange(count)
+        slots, measured = steps % self.window, steps % self.error_period == 0
+        return self.errors.numpy()[slots] * measured, self.sizes[slots] * measured
 
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         kept = self._moments.values() if with_moments else ()

@@ -64,9 +64,9 @@ class Trainer:
         rates, momenta = self.plan.schedule(steps / self.n_steps, epochs, n_updates)
         if self.plan.l1_on_demand:
             self._step.scale_l1(run.l1_share)
-        errors, n_measured = self._step.run(
-            state.n_updates, run.n_steps, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta
-        )
+        self._step.run(state.n_updates, run.n_steps, *self.epochs.batches(epochs, steps % per_epoch), rates, momenta)
+        self.epochs.prepare(epochs[-1], steps[-1] % per_epoch + min(count, self.n_steps - 1 - steps[-1]))
+        errors, n_measured = self._step.errors_of(state.n_updates, count)
         self._check_divergence()
 
         state.n_updates += count

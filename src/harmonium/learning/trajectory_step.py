@@ -44,23 +44,12 @@ class TrajectoryStep(Step):
 
     def run(
         self, first: int, n_done: int, batches: np.ndarray, sizes: np.ndarray, rates: np.ndarray, momenta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        found = []
+    ) -> None:
         for part in np.split(np.arange(len(sizes)), range(-first % _PERIOD or _PERIOD, len(sizes), _PERIOD)):
             if (first + part[0]) % _PERIOD == 0:
                 self._temper(first + part[0])
-            found.append(
-                super().run(
-                    first + part[0],
-                    n_done + part[0],
-                    batches[part],
-                    sizes[part],
-                    self._pace * rates[part],
-                    momenta[part],
-                )
-            )
-        errors, n_measured = map(np.concatenate, zip(*found, strict=True))
-        return errors, n_measured
+            paced = self._pace * rates[part]
+            super().run(first + part[0], n_done + part[0], batches[part], sizes[part], paced, momenta[part])
 
     def further_records(self, model: Machine, subset: np.ndarray) -> dict[str, float]:
         machine, bottom = DeviceMachine(self.backend, model), self._ladder.rungs[-1].machine.layout

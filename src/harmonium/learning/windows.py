@@ -115,6 +115,9 @@ class StreamedEpochs(Epochs):
             on_loading()
         return stop - step
 
+    def prepare(self, epoch: int, last_step: int) -> None:
+        """The store is already reading the next window."""
+
     def _rows(self, epochs: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return self._batches[steps - self._first]
 

@@ -76,13 +76,11 @@ class Panel:
     def _activated(self, fields: Tensor, old: Tensor, given: Conditions) -> tuple[Tensor, Tensor]:
         fields = tempered(fields, given.base[self.units, None], given.beta)
         chances = None if given.chances is None else given.chances[self.sites]
-        results: list[Tensor] = []
-        for family in self.present:
-            result = self._of_family(family, fields, old, chances, given)
-            results = [
-                torch.where(self.family == family, *pair) for pair in zip(result, results or result, strict=True)
-            ]
-        new, means = results
+        first, *others = self.present
+        new, means = self._of_family(first, fields, old, chances, given)
+        for family in others:
+            pairs = zip(self._of_family(family, fields, old, chances, given), (new, means), strict=True)
+            new, means = (torch.where(self.family == family, *pair) for pair in pairs)
         return new if given.free is None else torch.where(given.free[self.units] > 0, new, old), means
 
     def _of_family(
