@@ -8,7 +8,29 @@ from sklearn.datasets import load_digits
 from harmonium.learning.trainer import Trainer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Try many more kills, damaged files and random cases.")
+
+
+def pytest_configure(config):
+    settings.load_profile("thorough" if config.getoption("thorough") else "seeded")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `case_seed` runs for a few seeds, or for many."""
+    if "case_seed" in metafunc.fixturenames:
+        metafunc.parametrize(
+            "case_seed",
+            range(300 if metafunc.config.getoption("thorough") else 8),
+        )
+
+
+@pytest.fixture(scope="session")
+def is_thorough(request):
+    return request.config.getoption("thorough")
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +48,15 @@ def digits(grey_digits):
 
 
 @pytest.fixture
-def interrupt(monkeypatch):
+def ctrl_c():
+    """Presses it. A shell's background job starts with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.fixture
+def interrupt(monkeypatch, ctrl_c):
     """Runs a fit in small pieces, with a checkpoint after each, until Ctrl-C after the given number."""
 
     def fit(model, rows, n_pieces, labels=None):
@@ -34,7 +64,7 @@ def interrupt(monkeypatch):
 
         def advance_or_stop(trainer):
             if next(calls, None) is None:
-                signal.raise_signal(signal.SIGINT)
+                ctrl_c()
             advance(trainer)
 
         with monkeypatch.context() as patch:
@@ -46,7 +76,4 @@ def interrupt(monkeypatch):
                 model.fit(rows, labels)
         return model
 
-    # A shell's background job starts with Ctrl-C ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield fit
-    signal.signal(signal.SIGINT, inherited)
+    return fit

@@ -1,5 +1,6 @@
 import os
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import scipy.io
 from oracle import random_parameters
 
 import harmonium as hm
+from harmonium.data.writers import write_table
 from harmonium.storage import model_file
 
 FILES = Path(__file__).parent / "models"
@@ -71,6 +73,11 @@ def test_a_directed_model_of_format_version_1_opens_whole_and_trains_on(name, me
 def test_a_file_never_names_a_path_to_write_to(digits, tmp_path):
     hm.RBM(2, n_epochs=1, checkpoint=tmp_path / "run").fit(digits)
     assert hm.load(tmp_path / "run").checkpoint is None
+    document = model_file.read_document(tmp_path / "run")
+    document["settings"]["checkpoint"] = str(tmp_path / "other")
+    model_file.write_document(tmp_path / "run", document)
+    with pytest.raises(hm.ModelFileError, match="no file may set checkpoint"):
+        hm.load(tmp_path / "run")
 
 
 def test_a_cut_or_altered_file_is_an_error_or_the_right_model(model, path):
@@ -109,18 +116,32 @@ def test_a_newer_file_asks_for_an_upgrade(model, path, monkeypatch):
         hm.load(path)
 
 
-@pytest.mark.parametrize("method", ["save", "to_mat"])
-def test_a_failed_save_leaves_the_old_file_whole(model, path, monkeypatch, method):
-    def full_disk(_):
-        raise OSError(28, "No space left on device")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", full_disk)
-    model.weights_ = model.weights_ + 1
-    with pytest.raises(OSError, match=r"No space.*model\.safetensors"):
-        getattr(model, method)(path)
+@pytest.mark.parametrize("name", ["m.safetensors", "m.mat", "checkpoint", "t.csv.gz", "t.xlsx", "t.parquet", "t.npy"])
+def test_a_full_disk_leaves_the_old_file_whole(name, model, digits, tmp_path, interrupt):
+    resource, path = pytest.importorskip("resource"), tmp_path / name
+    if name == "checkpoint":
+        write = partial(interrupt(hm.RBM(3, n_epochs=9, checkpoint=path), digits, 2).fit, digits)
+    else:
+        writers = {"m.safetensors": model.save, "m.mat": model.to_mat}
+        (write := partial(writers.get(name, partial(write_table, rows=digits[:99])), path))()
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 20, limits[1]))  # Writes beyond this size fail.
+    try:
+        with pytest.raises(OSError, match=name):
+            write()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
-    assert list(path.parent.iterdir()) == [path]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_neither_replaced_nor_waited_for(model, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for job in model.save, hm.load:
+        with pytest.raises(ValueError, match="device"):
+            job(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 @pytest.mark.parametrize(

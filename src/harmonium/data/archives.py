@@ -1,19 +1,21 @@
 """Files that hold several named arrays: MATLAB's .mat and NumPy's .npz."""
 
-import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
-import scipy.io
 from scipy import sparse
 
+from harmonium.model.matrices import check_structure
+from harmonium.storage.mat_variables import read_variables
+
 ARCHIVE_EXTENSIONS = (".mat", ".npz")
+_LONGEST_EMPTY_SIDE = 2**26  # Empty rows and columns cost memory, but no bytes of a file.
 
 
 def read_archive(stream: IO[bytes], extension: str, name: str | None, suits: Callable[[tuple[int, ...]], bool]) -> Any:
     """The array of that name, or else the only one whose shape suits."""
-    arrays = _read_mat(stream) if extension == ".mat" else _read_npz(stream)
+    arrays = read_variables(stream) if extension == ".mat" else _read_npz(stream)
     arrays = {key: array for key, array in arrays.items() if array.dtype.kind in "buifU"}
     chosen = [key for key, array in arrays.items() if key == name or (name is None and suits(array.shape))]
     if name is None and len(arrays) == 1:
@@ -28,20 +30,11 @@ def read_archive(stream: IO[bytes], extension: str, name: str | None, suits: Cal
         # MATLAB users stack along the last axis as often as along the first.
         raise ValueError(f"{chosen[0]!r} has {array.ndim} dimensions. Reshape it to rows x columns and save it again.")
     if sparse.issparse(array):
-        if hasattr(array, "check_format"):
-            array.check_format(full_check=True)
+        check_structure(array, "its sparse matrix")
+        if max(array.shape) > max(_LONGEST_EMPTY_SIDE, array.nnz):
+            raise ValueError(f"it claims {max(array.shape):,} rows or columns for {array.nnz:,} entries. Drop some.")
         return sparse.csr_array(array)
     return array
-
-
-def _read_mat(stream: IO[bytes]) -> dict[str, Any]:
-    try:
-        variables = scipy.io.loadmat(stream)
-    except Exception as error:  # SciPy has no one class for a bad file.
-        raise ValueError(
-            f"this is damaged or not a MATLAB file of version 7 or below ({error}). Save it again with `save -v7`."
-        ) from error
-    return {name: array for name, array in variables.items() if not name.startswith("__")}
 
 
 def _read_npz(stream: IO[bytes]) -> dict[str, Any]:
@@ -51,5 +44,5 @@ def _read_npz(stream: IO[bytes]) -> dict[str, Any]:
                 return {name: np.asarray(array) for name, array in archive.items()}
         stream.seek(0)
         return {"matrix": sparse.load_npz(stream)}
-    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+    except Exception as error:  # A damaged archive can raise nearly anything, and an absurd one MemoryError.
         raise ValueError(f"this is not a readable .npz file ({error}). Save it again, with numeric arrays.") from error

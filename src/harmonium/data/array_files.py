@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 import tokenize
 from io import BufferedIOBase
 
@@ -11,6 +12,7 @@ from numpy.lib import format as npy
 NPY_SIGNATURE = npy.MAGIC_PREFIX
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CHUNK_BYTES = 1 << 20
+_SURROGATES = 0xD800 >> 11
 
 
 def is_idx(signature: bytes) -> bool:
@@ -39,7 +41,7 @@ def read_npy_header(stream: BufferedIOBase) -> tuple[tuple[int, ...], bool, np.d
         major_version, _ = npy.read_magic(stream)
         read_header = npy.read_array_header_1_0 if major_version == 1 else npy.read_array_header_2_0
         shape, fortran_order, dtype = read_header(stream)
-    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+    except (ValueError, TypeError, SyntaxError, MemoryError, tokenize.TokenError) as error:
         raise ValueError("the .npy header is cut short or damaged. Save the array again.") from error
     if dtype.kind not in "buifU" or not dtype.itemsize:
         raise ValueError(f"the array holds {dtype}, not real numbers or text. Save it with such a dtype.")
@@ -69,4 +71,9 @@ def _read_values(stream: BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype
     # Reaching the end also makes gzip verify its checksum.
     if stream.read(1):
         raise ValueError(f"the file goes on after the {claim} values in its header. Save one array per file.")
-    return raw.view(dtype).astype(dtype.newbyteorder("="), copy=False)
+    values = raw.view(dtype).astype(dtype.newbyteorder("="), copy=False)
+    if dtype.kind == "U":
+        codes = values.view(np.uint32)
+        if ((codes > sys.maxunicode) | (codes >> 11 == _SURROGATES)).any():
+            raise ValueError("the array's text is not valid Unicode. Save the array again.")
+    return values

@@ -12,6 +12,7 @@ from scipy import sparse
 from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.fasta import is_fasta, read_fasta
 from harmonium.data.tensors import without_tensor
+from harmonium.model.matrices import check_structure
 
 _OBJECT = np.dtype(object)
 _READ_BY_PATH = "a FASTA, .npy or Parquet file or a folder of shards"
@@ -113,8 +114,6 @@ class SparseTable(ArrayTable):
 
     def cells(self, positions: np.ndarray) -> Cells:
         matrix = self.source.tocsr()
-        if matrix.indptr[-1] > len(matrix.indices):
-            raise ValueError("The sparse matrix is inconsistent. Rebuild it; its check_format() names the fault.")
         matrix = matrix if self._is_all(positions) else matrix[:, positions]
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -380,6 +379,7 @@ def as_table(X: Any) -> Table:
         return CONTAINERS[library](source)
     if source.dtype.kind == "c":
         raise ValueError(_NO_COMPLEX)
+    check_structure(source)
     return SparseTable(source) if sparse.issparse(source) else ArrayTable(source)
 
 

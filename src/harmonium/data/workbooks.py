@@ -1,6 +1,7 @@
 """Read and write one sheet of a spreadsheet."""
 
 import datetime
+import io
 import math
 import warnings
 from itertools import islice
@@ -41,7 +42,8 @@ def read_sheet(stream: IO[bytes], name: str | None, header: bool | None) -> Grid
 
 def write_sheet(stream: IO[bytes], table: pd.DataFrame, has_header: bool, gap: str) -> None:
     """Write text as text cells, which a spreadsheet neither runs nor converts."""
-    with xlsxwriter.Workbook(stream, {"in_memory": True}) as workbook:
+    content = io.BytesIO()  # XlsxWriter would turn a full disk into an error of its own.
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet()
         for column, (name, values) in enumerate(table.items()):
             for row, value in enumerate([str(name)] * has_header + values.tolist()):
@@ -49,6 +51,7 @@ def write_sheet(stream: IO[bytes], table: pd.DataFrame, has_header: bool, gap: s
                     raise ValueError(
                         f"row {row + 1:,}, column {column + 1:,} is more than a sheet can hold. Write .csv or .parquet."
                     )
+    stream.write(content.getbuffer())
 
 
 def _as_text(value: Any) -> str:

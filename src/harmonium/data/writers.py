@@ -3,6 +3,7 @@
 import csv
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -25,7 +26,9 @@ def write_table(path: str | os.PathLike[str], rows: Any) -> None:
     rows = rows.toarray() if sparse.issparse(rows) else rows
     with file_errors(path), open_output(path) as stream:
         if extension == ".npy":
-            np.save(stream, _as_array(rows), allow_pickle=False)
+            # Given a real file, NumPy goes round Python's buffer, and misses a full disk in its last bytes.
+            writer: Any = SimpleNamespace(write=stream.write)
+            np.save(writer, _as_array(rows), allow_pickle=False)
             return
         table = pd.DataFrame(rows, copy=False)
         has_labels = any(table.index.names) or table.index.dtype.kind not in "iu"

@@ -18,7 +18,7 @@ from harmonium.formulas.units import FAMILIES, Units
 from harmonium.storage.model_file import write_document
 
 # These belong to one machine or one run. A path, above all, must not come out of a stranger's file.
-_UNSAVED_SETTINGS = {"checkpoint", "device", "n_threads", "verbose"}
+UNSAVED_SETTINGS = {"checkpoint", "device", "n_threads", "verbose"}
 
 
 class Model(BaseEstimator):
@@ -65,7 +65,7 @@ class Model(BaseEstimator):
         return tags
 
     def _document(self) -> dict[str, Any]:
-        settings = {name: value for name, value in self.get_params().items() if name not in _UNSAVED_SETTINGS}
+        settings = {name: value for name, value in self.get_params().items() if name not in UNSAVED_SETTINGS}
         if isinstance(settings["random_state"], np.random.RandomState | np.random.Generator):
             settings["random_state"] = None
         if np.ndim(settings.get("hidden_layer_sizes", 0)):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harmonium.backends import current_ranks
+from harmonium.storage.atomic import remove_drafts
 from harmonium.storage.model_file import read_document, write_document
 
 _SECONDS_BETWEEN_WRITES = 1.0
@@ -28,7 +29,7 @@ class Checkpoint:
         """`identity` describes each part of the call: its data, its settings, its starting parameters."""
         if not isinstance(place, str | os.PathLike | Stage):
             raise ValueError(f"checkpoint must be a file's path or None, not {place!r}.")
-        self.place, self._identity = place, identity
+        self.place, self._identity, self._has_written = place, identity, False
         self._next_write = 0.0  # At once, so that a path that cannot be written fails early.
 
     def read(self) -> dict[str, Any] | None:
@@ -61,7 +62,10 @@ class Checkpoint:
         if isinstance(self.place, Stage):
             self.place.whole.write(self.place.name, document)
         else:
+            if not self._has_written:
+                current_ranks().by_first(partial(remove_drafts, self.place))
             current_ranks().by_first(partial(write_document, self.place, document))
+            self._has_written = True
 
 
 class Stages:

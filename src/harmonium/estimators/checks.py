@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,11 @@ def check_layer_sizes(sizes: Any) -> tuple[int, ...]:
 
 
 def check_number(name: str, value: Any, below: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 <= value < min(below, sys.float_info.max)
+    ):
         raise ValueError(f"{name} must be a number in [0, {below}), not {value!r}.")
     return float(value)
 

@@ -97,4 +97,6 @@ class UndirectedModel(Model):
         for name in *self._PARAMETERS, "base_rates", "hidden_units":
             setattr(self, f"{name}_", document[name])
         self._public_machine()
+        if self.base_rates_ is not None:
+            check_parameter("base_rates", self.base_rates_, (self.encoding_.n_units,))
         return self

@@ -1,5 +1,6 @@
 """Coupling matrices, dense or sparse. Large dense ones are handled a strip at a time, without copies."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,18 @@ _SPARSE_BELOW = 0.2
 
 def dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def check_structure(matrix: Any, name: str = "The sparse matrix") -> None:
+    """SciPy builds matrices whose indices point anywhere, and crashes on them. So would the kernels."""
+    if not (sparse.issparse(matrix) and hasattr(matrix, "check_format")):
+        return
+    try:
+        copy.copy(matrix).check_format(full_check=True)  # It also tidies up, which is not ours to do.
+        if (np.diff(matrix.indptr) < 0).any():  # Left out above where there are no entries.
+            raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"{name} is inconsistent ({error}). Build it again.") from error
 
 
 def strips(size: int) -> list[slice]:

@@ -7,6 +7,7 @@ import scipy.io
 
 from harmonium.errors import ModelFileError
 from harmonium.storage.atomic import atomic_write
+from harmonium.storage.mat_variables import read_variables
 
 # For each layer of the stack: the weights, the visible biases and the hidden biases.
 _NAMES = {
@@ -23,12 +24,9 @@ def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[int, np.n
     """The layer that was found, and its weights, visible biases and hidden biases."""
     with open(path, "rb") as file:
         try:
-            variables = scipy.io.loadmat(file)
-        except Exception as error:  # SciPy has no one class for a bad file.
-            raise ModelFileError(
-                f"{path} is truncated, damaged or not a MATLAB file of version 7 or below ({error}). "
-                "Save it again with `save -v7`."
-            ) from error
+            variables = read_variables(file)
+        except ValueError as error:
+            raise ModelFileError(f"{path}: {error}") from error
     if _RBM_M_HIDDEN_BIAS in variables:
         variables.setdefault(_NAMES[1][2], variables[_RBM_M_HIDDEN_BIAS])
     found = [k for k, names in _NAMES.items() if set(names) <= set(variables) and layer in (None, k)]
@@ -38,7 +36,7 @@ def read_rbm(path: str | os.PathLike[str], layer: int | None) -> tuple[int, np.n
     if len(found) > 1:
         raise ModelFileError(f"{path} holds the layers {found}. Choose one with RBM.from_mat(path, layer=...).")
     weights, visible_bias, hidden_bias = (variables[name] for name in _NAMES[found[0]])
-    return found[0], weights, visible_bias.ravel(), hidden_bias.ravel()
+    return found[0], weights, np.ravel(visible_bias), np.ravel(hidden_bias)
 
 
 def write_rbm(
@@ -49,7 +47,7 @@ def write_rbm(
     if layer == 1:
         variables[_RBM_M_HIDDEN_BIAS] = arrays[2]
     with atomic_write(path) as file:
-        scipy.io.savemat(file, variables)
+        scipy.io.savemat(file, variables, do_compression=True)  # Which adds checksums.
 
 
 def _names(layer: int) -> tuple[str, str, str]:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from harmonium import __version__
 from harmonium.errors import ModelFileError
+from harmonium.model.matrices import check_structure
 from harmonium.storage.atomic import atomic_write
 
 FORMAT_VERSION = 1
@@ -48,25 +49,34 @@ def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> No
 
 
 def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ModelFileError(f"{path} is a folder, pipe or device. Name a model file.")
     open(os.fspath(path), "rb").close()  # For Python's own errors, which name the file.
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             _check_format(path, metadata)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (SafetensorError, TypeError) as error:
+    except (SafetensorError, TypeError, AttributeError) as error:
         raise ModelFileError(
             f"{path} is truncated, damaged or not a harmonium model file ({error}). Copy it again, "
             "or give a file that `save` or `harmonium fit` wrote."
         ) from error
+    check_claims(path, [length for tensor in tensors.values() for length in tensor.shape])
     text = metadata.get("document", "")
     if metadata.get("sha256") != _digest(text, tensors):
         raise damaged(path, "its checksum does not match")
     try:
         document: dict[str, Any] = json.loads(text, object_hook=functools.partial(_with_arrays, tensors))
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise damaged(path, "its description cannot be read") from error
     return document
+
+
+def check_claims(path: str | os.PathLike[str], lengths: list[int]) -> None:
+    """Every unit and row takes up bytes of the file, so none of these can exceed its size."""
+    if max(lengths, default=0) > os.path.getsize(path):
+        raise damaged(path, f"it claims {max(lengths):,} units or rows, more than it can hold")
 
 
 def damaged(path: str | os.PathLike[str], symptom: str) -> ModelFileError:
@@ -77,7 +87,7 @@ def _with_arrays(tensors: dict[str, np.ndarray], found: dict[str, Any]) -> Any:
     if "csr" in found:
         *parts, shape = found["csr"]
         matrix = sparse.csr_array(tuple(parts), tuple(shape))
-        matrix.check_format(full_check=True)
+        check_structure(matrix)
         return matrix
     return tensors[found["tensor"]] if "tensor" in found else found
 
@@ -89,7 +99,7 @@ def _check_format(path: str | os.PathLike[str], metadata: dict[str, str]) -> Non
             "To use its weights, pass them to RBM.from_parameters."
         )
     version = metadata.get("format_version", "")
-    if not version.isdecimal() or int(version) < 1:
+    if not version.isdecimal() or len(version) > 9 or int(version) < 1:
         raise damaged(path, "it has no format version")
     if int(version) > FORMAT_VERSION:
         raise ModelFileError(
