@@ -19,6 +19,25 @@ def test_exact_quantities_match_enumeration(shape, scale):
     assert model.score(oracle.v) == pytest.approx(float(model.log_likelihood(oracle.v)))
 
 
+@pytest.mark.parametrize("scale", [1e2, 1e8, 1e29])
+@pytest.mark.parametrize("hidden", ["binary", "spin", "gaussian"])
+@pytest.mark.parametrize("visible", ["binary", "spin", "gaussian"])
+def test_huge_weights_give_correct_free_energies(visible, hidden, scale):
+    rng = np.random.default_rng(0)
+    w, a, b = (scale * rng.normal(size=shape) for shape in [(70, 5), 70, 5])
+    real = rng.normal(size=(20, 70))
+    X = {"binary": real > 0, "spin": np.sign(real), "gaussian": real}[visible]
+    fields = X @ w + b
+    sums = {
+        "binary": np.logaddexp(0, fields),
+        "spin": np.logaddexp(fields, -fields),
+        "gaussian": (fields**2 + np.log(2 * np.pi)) / 2,
+    }[hidden]
+    expected = (visible == "gaussian") * (real**2).sum(axis=1) / 2 - X @ a - sums.sum(axis=1)
+    found = hm.RBM.from_parameters(w, a, b, visible=visible, hidden=hidden).free_energy(X)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
 def test_conditional_means_match_enumeration():
     parameters = random_parameters(6, 4)
     oracle, model = Oracle(*parameters), hm.RBM.from_parameters(*parameters)

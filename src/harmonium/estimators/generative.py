@@ -23,11 +23,14 @@ from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partiti
 from harmonium.likelihood.posterior import Posterior, unit_states
 from harmonium.model.finiteness import check_finite
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
+from harmonium.model.matrices import dense
+from harmonium.model.variables import Change, substitute
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
 
 _SAMPLED = "grey values were sampled to 0 or 1"
 _SWEEPS_FOR_GAPS = 200
+_LARGEST_TO_SQUARE = 100
 _FEWEST_STARTS, _MOST_STARTS = 30, 2_048
 
 
@@ -140,7 +143,11 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
     @piecewise
     def free_energy(self, X: Any) -> np.ndarray:
         """F(v) = −log Σₕ exp(−E(v, h)) for each row. Grey values enter as they are, and gaps are summed out."""
-        machine, table = self._scorable(), self._encode(X)
+        with np.errstate(over="ignore"):  # Where float32 overflows, the precise route is taken.
+            machine = self._scorable()
+        table = self._encode(X)
+        if table.gaps is None and machine.layout.has_independent_hidden and _has_huge_squares(machine.layout):
+            return self._precise_free_energy(machine, table)
         log_weights = self._infer(machine, self._rows(table), weighs=True).log_weights
         return self._log_scale(machine, table) - self._log_scale(machine) - log_weights - machine.layout.constant
 
@@ -314,6 +321,15 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         by_unit = np.log(self.encoding_.scale) * machine.layout.layers[VISIBLE].units.is_real
         return by_unit.sum() - (0 if table is None or table.gaps is None or not by_unit.any() else table.gaps @ by_unit)
 
+    def _precise_free_energy(self, machine: DeviceMachine, table: Encoded) -> np.ndarray:
+        """With real columns in the user's units."""
+        encoding, public, states = self.encoding_, self._public_machine(), self._cells(machine, table).astype(float)
+        is_real = public.layers[VISIBLE].units.is_real
+        if is_real.any():
+            states[:, is_real] = dense(table.cells.numbers)[:, encoding.gaussians]
+        visible = Change(np.where(is_real, 1, encoding.scale), np.where(is_real, 0, encoding.shift))
+        return substitute(public, [visible, *self._changes(public)[HIDDEN:]]).free_energy(states)
+
     def _weigh(self, machine: DeviceMachine, table: Encoded) -> Posterior:
         """Without the machine's constant, which cancels against that of log Z and may dwarf them both."""
         found = self._infer(machine, self._rows(table), weighs=True, binarise=True)
@@ -370,6 +386,12 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate
+
+
+def _has_huge_squares(machine: Machine) -> bool:
+    """Real units square their fields, which in float32 would overflow, or cancel to nothing."""
+    has_real_units = not all(layer.units.is_discrete for layer in machine.layers)
+    return has_real_units and any(np.abs(p).max(initial=0) > _LARGEST_TO_SQUARE for p in machine.parameters)
 
 
 def value_or_warning(log_z: Estimate) -> float:

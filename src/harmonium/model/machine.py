@@ -92,6 +92,8 @@ class Machine:
         ]
 
     def with_parameters(self, parameters: Sequence[np.ndarray]) -> Self:
+        if [*map(np.shape, parameters)] != [*map(np.shape, self.parameters)]:
+            raise ValueError("The saved parameters have other shapes than the model's.")
         given = iter(parameters)
         layers = [replace(layer, bias=next(given)) for layer in self.layers]
         couplings = tuple(replace(coupling, weights=next(given)) for coupling in self.couplings)
@@ -108,6 +110,14 @@ class Machine:
     def independent(self, biases: Sequence[np.ndarray]) -> "Machine":
         """The same graph with these biases, no couplings and precisions of 1."""
         return self.with_parameters([*biases, *map(np.zeros_like, self.parameters[len(biases) :])])
+
+    def free_energy(self, x: np.ndarray) -> np.ndarray:
+        """In float64, for rows of visible states. The hidden units must be independent."""
+        total = self.constant + self.layers[VISIBLE].log_weight(x)
+        for c in self.couplings:
+            hidden = self.layers[c.above]
+            total += hidden.units.log_normaliser(x @ c.weights + hidden.bias, hidden.precision).sum(axis=1)
+        return np.asarray(-total)
 
     def log_weight(self, states: Sequence[np.ndarray]) -> np.ndarray:
         """−E in float64, for rows of states of every layer."""
