@@ -25,6 +25,7 @@ from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.rbm import RBM
 from harmonium.formulas.units import BINARY, Units
 from harmonium.learning.epochs import Pool
+from harmonium.learning.interrupts import deferred_interrupt
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
@@ -32,6 +33,7 @@ from harmonium.learning.trainer import Trainer
 from harmonium.learning.windows import StreamedPool
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Layer, Machine
+from harmonium.model.matrices import check_structure
 from harmonium.sampling.samples import one_sweep
 
 
@@ -151,6 +153,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _read(self, X: Any, *, reset: bool = False) -> tuple[Any, Rows]:
         with all_rows(X, "one batch") as batch:
+            check_structure(batch)
             types = [np.float64, np.float32]
             matrix = validate_data(self, batch, reset=reset, accept_sparse="csr", dtype=types, order="C")
         if sparse.issparse(matrix) and not matrix.has_canonical_format:
@@ -196,11 +199,12 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         state.chains = [np.zeros((n_chains, rows.n_columns)), hidden]
         make_step = partial(Step, get_backend("cpu", None), machine, rows, None)
         trainer = Trainer(make_step, *pool.split(0, 0), plan, state, RunState())
-        while not trainer.run.is_finished:
-            trainer.advance()
-        (machine, state), dtype = trainer.snapshot(), self.components_.dtype
-        self.intercept_visible_, self.intercept_hidden_, weights = (p.astype(dtype) for p in machine.parameters)
-        self.components_, self.h_samples_ = weights.T, state.chains[HIDDEN].astype(dtype)
+        with deferred_interrupt() as interrupt:
+            while not (trainer.run.is_finished or interrupt.is_pressed):
+                trainer.advance()
+            (machine, state), dtype = trainer.snapshot(), self.components_.dtype
+            self.intercept_visible_, self.intercept_hidden_, weights = (p.astype(dtype) for p in machine.parameters)
+            self.components_, self.h_samples_ = weights.T, state.chains[HIDDEN].astype(dtype)
 
     def _noisy_scores(self, matrix: Any, rows: Rows) -> np.ndarray:
         machine, (n_rows, n_columns) = self._on_device(), matrix.shape

@@ -335,7 +335,7 @@ class DeepModel(ResumableModel):
             nonlocal model, state
             model, state = trainer.snapshot()
             # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
-            without_sums = state if call.streaming else replace(state, moments=[])
+            without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
             state = without_sums if run.is_finished else state
             if is_last:
                 self._model, self._training, self.history_ = model, without_sums, earlier + run.records

@@ -9,7 +9,7 @@ from scipy import sparse
 from harmonium.estimators.checks import check_parameter
 from harmonium.formulas.units import Units
 from harmonium.model.machine import Layer
-from harmonium.model.matrices import dense, first_asymmetry, is_mostly_zero
+from harmonium.model.matrices import check_structure, dense, first_asymmetry, is_mostly_zero
 
 
 def check_couplings(name: str, values: Any, units: Units) -> Any:
@@ -20,8 +20,8 @@ def check_couplings(name: str, values: Any, units: Units) -> Any:
     elif values.shape != shape:
         raise ValueError(f"{name} must have the shape {shape} to match the model, not {values.shape}.")
     else:
+        check_structure(values, name)
         matrix = sparse.csr_array(values, dtype=np.result_type(values.dtype, np.float32), copy=True)
-        matrix.check_format(full_check=True)
         matrix.sum_duplicates()
         check_parameter(name, matrix.data, matrix.data.shape)
     if not shape[0]:
@@ -45,6 +45,7 @@ def check_mask(name: str, mask: Any, shape: tuple[int, int], *, symmetric: bool 
         if mask not in (None, True, False):
             raise ValueError(f"{name} must be a matrix of shape {shape}, None or False, not {mask!r}.")
         return None if mask in (None, True) else sparse.csr_array(shape, dtype=bool)
+    check_structure(mask, name)
     matrix: Any = sparse.csr_array(mask) if sparse.issparse(mask) else np.asarray(mask)
     if matrix.shape != shape:
         raise ValueError(f"{name} must have the shape {shape}, an entry for each pair, not {matrix.shape}.")

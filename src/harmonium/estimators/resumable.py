@@ -15,9 +15,9 @@ from harmonium.data.large.staging import Staging
 from harmonium.data.large.stream import Stream
 from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
-from harmonium.estimators.interrupts import deferred_interrupt
 from harmonium.estimators.progress import ProgressBar, is_wanted
 from harmonium.learning.epochs import Pool
+from harmonium.learning.interrupts import deferred_interrupt
 from harmonium.learning.state import TrainingState
 from harmonium.learning.trainer import Trainer
 from harmonium.learning.windows import StreamedPool
@@ -107,7 +107,7 @@ class ResumableModel(Model):
             while not is_over:
                 trainer.advance()
                 bar.refresh()
-                is_over = trainer.run.is_finished or interrupt.is_set()
+                is_over = trainer.run.is_finished or interrupt.is_pressed
                 if checkpoint:
                     checkpoint.write_if_due(up_to_date, vars(trainer.run), now=is_over)
             adopt()

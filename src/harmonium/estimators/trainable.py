@@ -22,6 +22,7 @@ from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.calibration import calibrated
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
+from harmonium.learning.interrupts import deferred_interrupt, unless_interrupted
 from harmonium.learning.plan import Plan
 from harmonium.learning.rating_step import RatingStep
 from harmonium.learning.state import RunState, TrainingState
@@ -119,13 +120,12 @@ class TrainableModel(GenerativeModel, ResumableModel):
         ):
             n_held_out = 0  # One row may carry much of the weight.
         if plan.method == "exact":
-            machine, scores = fit_exactly(self._backend(), machine, rows, pool, plan)
-            records = [{"epoch": state.n_epochs + k, "log_likelihood": score} for k, score in enumerate(scores, 1)]
-            self._set_machine(self._finished(machine))
-            self.history_, self._training = (
-                self.history_ + records,
-                replace(state, n_epochs=state.n_epochs + len(scores)),
-            )
+            with deferred_interrupt() as interrupt:
+                machine, scores = fit_exactly(self._backend(), machine, rows, pool, plan, interrupt)
+                records = [{"epoch": state.n_epochs + k, "log_likelihood": x} for k, x in enumerate(scores, 1)]
+                self._set_machine(self._finished(machine))
+                self.history_ = self.history_ + records
+                self._training = replace(state, n_epochs=state.n_epochs + len(scores))
             return
 
         run, checkpoint = RunState(), None
@@ -201,7 +201,12 @@ class TrainableModel(GenerativeModel, ResumableModel):
                 return
             (machine, state), anchors, is_done = trainer.snapshot(), None, trainer.run.is_finished
             if is_done and trainer.plan.calibrates:
-                machine, anchors = self._with_right_shares(machine, rows, trainer.epochs.pool, state.seed)
+                pool = trainer.epochs.pool
+                if found := unless_interrupted(partial(self._with_right_shares, machine, rows, pool, state.seed)):
+                    machine, anchors = found
+                else:
+                    trainer.run.is_finished = is_done = False
+                    machine, state = trainer.snapshot()
             self._set_machine(self._finished(machine) if is_done else machine)
             self.history_, self._training = earlier + trainer.run.records, replace(state, anchors=anchors)
             if is_done:

@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 
 from harmonium.backends import Backend, Rows
 from harmonium.learning.epochs import Pool
+from harmonium.learning.interrupts import Interrupt
 from harmonium.learning.plan import Plan
 from harmonium.likelihood.enumeration import Listing
 from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
@@ -14,7 +15,9 @@ from harmonium.model.matrices import dense
 from harmonium.sampling.batches import Pass, pieces
 
 
-def fit_exactly(backend: Backend, machine: Machine, rows: Rows, pool: Pool, plan: Plan) -> tuple[Machine, list[float]]:
+def fit_exactly(
+    backend: Backend, machine: Machine, rows: Rows, pool: Pool, plan: Plan, interrupt: Interrupt
+) -> tuple[Machine, list[float]]:
     """The model, and the penalised mean log-likelihood after each iteration of L-BFGS."""
     (layer,) = machine.layers
     start = np.zeros((layer.size,) * 2) if layer.couplings is None else layer.couplings
@@ -44,6 +47,12 @@ def fit_exactly(backend: Backend, machine: Machine, rows: Rows, pool: Pool, plan
         return value, np.concatenate([gap, l1 + slope, l1 - slope])
 
     scores: list[float] = []
+
+    def note(intermediate_result: optimize.OptimizeResult) -> None:
+        scores.append(-float(intermediate_result.fun))
+        if interrupt.is_pressed:
+            raise StopIteration
+
     first = dense(start)[i, j]
     result = optimize.minimize(
         loss,
@@ -51,7 +60,7 @@ def fit_exactly(backend: Backend, machine: Machine, rows: Rows, pool: Pool, plan
         jac=True,
         method="L-BFGS-B",
         bounds=[(None, None)] * layer.size + [(0, None) if l1 else (None, None)] * (2 * len(i)),
-        callback=lambda intermediate_result: scores.append(-float(intermediate_result.fun)),
+        callback=note,
         options={"maxiter": plan.n_epochs, "gtol": 1e-7, "ftol": 1e-13},
     )
     return unpack(result.x)[0], scores

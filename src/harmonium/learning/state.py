@@ -29,6 +29,7 @@ class RunState:
 
     n_steps: int = 0
     is_finished: bool = False
+    awaits_validation: bool = False  # Ctrl-C does not wait for one.
     records: list[dict[str, float]] = field(default_factory=list)
     # The squared error so far in the present epoch, and the rows it was measured on.
     error: float = 0.0

@@ -51,7 +51,9 @@ class Step(RecordedStep):
             self.score_name = LOG_LIKELIHOOD
         self._base_biases = base_biases(layout, base_rates)
         self._bases = [backend.parameter(bias) for bias in self._base_biases]
-        offsets = state.offsets or [x.units.mean(x.bias, x.precision) for x in layout.layers]
+        offsets = state.offsets
+        if not self._fit_layers(offsets):
+            offsets = [x.units.mean(x.bias, x.precision) for x in layout.layers]
         self._offsets = [backend.parameter(offset) for offset in offsets if plan.centering]
         self._chains: Population | None = None  # If they persist.
 
@@ -99,6 +101,10 @@ class Step(RecordedStep):
             rung_chains=[],
         )
 
+    def _fit_layers(self, saved: list[np.ndarray], *n_rows: int) -> bool:
+        """Users may replace the parameters by larger or smaller ones between two fits."""
+        return [*map(np.shape, saved)] == [(*n_rows, size) for size in self.machine.sizes]
+
     def _batch(self) -> Population:
         return Population(self.program, self.machine, self.batches.shape[1], self.sizes)
 
@@ -120,7 +126,7 @@ class Step(RecordedStep):
     def _restore_chains(self, epochs: Epochs, state: TrainingState) -> Population:
         n_groups = self.plan.n_temperatures if self.plan.method == "pt" else 1
         n_rows = self.plan.n_chains * n_groups
-        if not state.chains or len(state.chains[0]) != n_rows:
+        if not self._fit_layers(state.chains, n_rows):
             subset = np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)
             return self._chains_at(subset, [state.seed, _FIRST_CHAINS]).on(self.program)
         chains = Population(self.program, self.machine, n_rows)

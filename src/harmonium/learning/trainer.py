@@ -9,6 +9,7 @@ import numpy as np
 from harmonium.backends import Parameter
 from harmonium.errors import DivergenceError
 from harmonium.learning.epochs import Epochs, Pool
+from harmonium.learning.interrupts import unless_interrupted
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.learning.recorded import RecordedStep
 from harmonium.learning.state import RunState, TrainingState
@@ -37,7 +38,8 @@ class Trainer:
         # Where chains mix slowly, the modes' shares swing from update to update. Their average is right.
         self._result = step.parameters
         if plan.averages:
-            self._result = [step.backend.parameter(values) for values in run.averages or step.model.parameters]
+            so_far = step.model.with_parameters(run.averages) if run.averages else step.model
+            self._result = [step.backend.parameter(values) for values in so_far.parameters]
             step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
 
@@ -51,7 +53,21 @@ class Trainer:
         return self._step.model.parameters
 
     def advance(self) -> None:
-        """Train for about a tenth of a second."""
+        """Train for about a tenth of a second, and validate if that is due."""
+        run = self.run
+        if not (run.awaits_validation or self._is_trained):
+            self._train()
+        if run.awaits_validation and (validated := unless_interrupted(self._validated)):
+            vars(run).update(vars(validated))
+            if run.n_worse:  # Chains that are stuck in the wrong modes drive the weights of the others ever further.
+                self._step.restart_chains(self.epochs.pool, [self.state.seed, _RESTARTS, run.n_steps])
+        run.is_finished = self._is_trained and not run.awaits_validation
+
+    @property
+    def _is_trained(self) -> bool:
+        return self.run.n_steps == self.n_steps or self.run.n_worse >= _PATIENCE
+
+    def _train(self) -> None:
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps
         stop = int(self._stops[np.searchsorted(self._stops, run.n_steps, side="right")])
         program = self._step.program
@@ -74,9 +90,7 @@ class Trainer:
             run.n_steps, run.error, run.n_measured = (run.n_steps + 1, run.error + error, run.n_measured + n_rows)
             if run.n_steps % per_epoch == 0:
                 self._close_epoch()
-        run.is_finished = run.n_steps == self.n_steps
-        if len(self.held_out) and run.n_steps == stop:
-            self._validate()
+        run.awaits_validation = len(self.held_out) > 0 and run.n_steps == stop
 
     def snapshot(self) -> tuple[Any, TrainingState]:
         """The model so far, or at the end the result. Also brings `run` up to date."""
@@ -99,29 +113,29 @@ class Trainer:
         )
         run.error, run.n_measured = 0.0, 0
 
-    def _validate(self) -> None:
-        run, step, parameters = self.run, self._step, _fetch(self._result)
+    def _validated(self) -> RunState:
+        step, parameters = self._step, _fetch(self._result)
         model = step.model.with_parameters(parameters)
         scores = step.scores(model, self.held_out)
-        run.records[-1] |= {step.score_name: float(scores.mean()), **step.further_records(model, self.held_out)}
+        found = {step.score_name: float(scores.mean()), **step.further_records(model, self.held_out)}
+        records = [*self.run.records[:-1], self.run.records[-1] | found]
+        run = replace(self.run, records=records, awaits_validation=False)
         if not self.plan.stops_early:
-            return
+            return run
         if run.best_scores is None or scores.mean() > run.best_scores.mean():
             run.best_scores, run.best_parameters = scores, parameters
         # A small held-out set favours some epochs by chance, and later ones, at a lower rate, are less noisy.
         losses = run.best_scores - scores
         is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
         run.n_worse = run.n_worse + 1 if is_worse else 0
-        run.is_finished |= run.n_worse >= _PATIENCE
-        if is_worse:  # Chains that are stuck in the wrong modes drive the weights of the others ever further.
-            step.restart_chains(self.epochs.pool, [self.state.seed, _RESTARTS, run.n_steps])
-        if self.plan.l1_on_demand and run.l1_share < 1 and (is_worse or self._is_memorising(model, scores)):
+        if self.plan.l1_on_demand and run.l1_share < 1 and (is_worse or self._is_memorising(model, scores, records)):
             run.l1_share += _L1_RISE
+        return run
 
-    def _is_memorising(self, model: Any, scores: np.ndarray) -> bool:
+    def _is_memorising(self, model: Any, scores: np.ndarray, records: list[dict[str, float]]) -> bool:
         """Whether the training rows lead the held-out ones clearly, and by more than those have gained."""
         name = self._step.score_name
-        first = next(record[name] for record in self.run.records if name in record)
+        first = next(record[name] for record in records if name in record)
         lead = self._step.scores(model, self.epochs.pool.spread(_TRAINING_ROWS_SCORED)).mean() - scores.mean()
         return bool(lead > max(scores.mean() - first, _SMALLEST_LEAD * -first, 3 * scores.std() / np.sqrt(len(scores))))
 

@@ -15,7 +15,7 @@ from harmonium.backends.cpu.threads import elapsed_cycles, threads_worth_startin
 from harmonium.backends.interface import Program
 
 # Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
-_CYCLES_PER_SLICE = 400_000_000
+_CYCLES_PER_SLICE = 200_000_000
 
 
 class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
