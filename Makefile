@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-torch gpu lint bench quality papers
+.PHONY: demo test test-torch gpu lint bench quality papers reliability
 
 demo: .venv/installed
 	$(BIN)/python examples/digits.py
@@ -34,6 +34,12 @@ PAPERS := hinton_salakhutdinov_2006 hinton_osindero_teh_2006 salakhutdinov_murra
 
 papers: .venv/installed
 	for paper in $(PAPERS); do $(BIN)/python benchmarks/$$paper.py "$(or $(DATA),$(error give DATA=FOLDER))" || exit; done
+
+reliability: .venv/installed-dev
+	$(BIN)/python -m pytest --thorough tests/test_kills.py tests/test_fuzzing.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest --thorough tests/test_bounds.py tests/test_kernels.py
+	$(BIN)/python benchmarks/reliability.py
+	$(BIN)/python benchmarks/installation.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

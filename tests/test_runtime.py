@@ -7,11 +7,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import harmonium as hm
+from harmonium.backends import get_backend
 
 
 def fitted_weights(seed):
@@ -40,10 +42,26 @@ def test_child_processes_work_while_the_parent_is_training(start):
             np.testing.assert_array_equal(pool.map_async(fitted_weights, range(2)).get(timeout=120), expected)
 
 
-def test_fitting_leaves_no_threads_and_no_trace_in_numpys_generator():
-    before = threading.active_count(), str(np.random.get_state())  # noqa: NPY002
-    fitted_weights(None)
-    assert (threading.active_count(), str(np.random.get_state())) == before  # noqa: NPY002
+def test_the_host_programs_state_is_left_alone(tmp_path):
+    assert python(Path(__file__).with_name("host_state.py"), tmp_path).stdout == "[]\n"
+
+
+def test_a_system_that_grants_no_threads_gives_the_same_model(monkeypatch):
+    expected = fitted_weights(0)
+    monkeypatch.setattr(threading.Thread, "start", mock.Mock(side_effect=RuntimeError("can't start new thread")))
+    np.testing.assert_array_equal(fitted_weights(0), expected)
+    assert threading.Thread.start.called
+
+
+@pytest.mark.parametrize(("size", "n_rows", "n_threads"), [(16, 10, 1), (2_048, 1_024, 64)])
+def test_a_larger_machine_is_used_as_far_as_the_work_can_be_shared(size, n_rows, n_threads, monkeypatch):
+    monkeypatch.setattr("harmonium.backends.cpu.threads._usable_cores", lambda: 64)
+    monkeypatch.setattr("harmonium.backends.cpu.scheduler.run", run := mock.Mock())
+    backend = get_backend("cpu", 64)
+    program, inputs = backend.program(), [(backend.binary_states(n_rows, size), backend.zeros((size, size)))]
+    program.field(backend.real_states(n_rows, size), backend.zeros((size,)), inputs)
+    program.run(0, 10_000)
+    assert run.call_args_list[0].args[3] == n_threads
 
 
 def test_importing_is_lazy():
@@ -51,10 +69,15 @@ def test_importing_is_lazy():
     assert python("-c", code).stdout.strip() == "set()"
 
 
-def test_kernels_compile_once_with_a_message(tmp_path):
+def test_kernels_compile_once_with_a_message_and_again_if_the_cache_is_damaged(tmp_path):
     code = "import harmonium as hm; hm.RBM(2, n_epochs=1).fit([[0, 1]])"
     assert "compiling" in python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
     assert python("-c", code + ".sample()", NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
+
+    (cut,) = tmp_path.rglob("*clamp*.nbc")
+    cut.write_bytes(b"")
+    assert "compiling" in python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
+    assert cut.stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -65,8 +88,11 @@ def test_kernels_compile_once_with_a_message(tmp_path):
     ],
 )
 def test_kernels_pass_when_compiled_otherwise(environment, tmp_path):
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("kernels", "general_mathematics", "tables")]
-    some = "test_kernels or mixed or relu or blocks or unrated or empty_rows"
+    files = [
+        str(Path(__file__).with_name(f"test_{name}.py"))
+        for name in ("kernels", "general_mathematics", "tables", "bounds")
+    ]
+    some = "test_kernels or test_bounds or mixed or relu or blocks or unrated or empty_rows"
     done = python(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", some, *files, NUMBA_CACHE_DIR=str(tmp_path), **environment
     )
