@@ -63,9 +63,9 @@ def interrupt(monkeypatch, ctrl_c):
         advance, calls = Trainer.advance, iter(range(n_pieces - 1))
 
         def advance_or_stop(trainer):
+            advance(trainer)
             if next(calls, None) is None:
                 ctrl_c()
-            advance(trainer)
 
         with monkeypatch.context() as patch:
             patch.setattr(Trainer, "advance", advance_or_stop)

@@ -79,15 +79,15 @@ def random_model(rng):
     return model, X, y
 
 
-def use(model, X, y, rng, few=None):
+def use(model, X, y, rng, *, slices=True):
     """Call every method that the model has. Each may refuse its input."""
-    count, few = pick(rng, *SIZES), X[:3] if few is None else few
+    count, (few, one) = pick(rng, *SIZES), (X[:3], X[:1]) if slices else (X, X)
     annealing = {"method": "two_sided", "n_temperatures": 3, "n_runs": count + 1}
     calls = [
         *((name, (X,), {}) for name in ("transform", "reconstruct", "predict", "gibbs")),
         *((name, (few,), {}) for name in ("impute", "free_energy", "pseudo_likelihood")),
         ("sample", (count,), {"n_steps": 2}),
-        ("sample", (count, few[:1]), {"n_steps": 2}),
+        ("sample", (count, one), {"n_steps": 2}),
         ("log_likelihood", (few,), annealing),
         ("anneal", (count, 2), {}),
         ("predict_ratings", (X, [0], [0]), {}),
@@ -166,4 +166,4 @@ def test_sparse_matrices_with_wrong_indices(case_seed):
     X = copy.deepcopy(X.asformat(pick(rng, "csr", "csc")))
     numbers = pick(rng, X.indices, X.indptr)
     numbers[rng.integers(len(numbers))] = pick(rng, -1, 0, 63, *X.shape, 10**9)
-    use(model, X, None, rng, few=X)
+    use(model, X, None, rng, slices=False)  # SciPy's own slicing would crash.
