@@ -107,6 +107,8 @@ def resized(value, old, new):
         return [resized(part, old, new) for part in value]
     if not isinstance(value, np.ndarray):
         return value
+    if value.dtype.kind == "i" and value.shape == (old,):  # Classes must stay distinct.
+        return np.arange(new)
     return value[np.ix_(*(np.arange(new if n == old else n) % max(n, 1) for n in value.shape))] if old else value
 
 

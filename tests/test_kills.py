@@ -54,7 +54,7 @@ def fit_and_save(model, X, y, path):
 
 @pytest.mark.parametrize("case", CASES)
 def test_killed_runs_resume_bit_for_bit(case, grey_digits, tmp_path, monkeypatch, is_thorough):
-    monkeypatch.setattr("harmonium.data.large.tables.MOST_CELLS_IN_MEMORY", 4_000)
+    monkeypatch.setattr("harmonium.data.large.tables._MOST_CELLS_IN_MEMORY", 4_000)
     monkeypatch.setattr("harmonium.data.large.staging._CELLS_PER_WINDOW", 128 * 200)
     model, form = CASES[case]
     model = clone(model).set_params(random_state=0, **{} if case == "default" else {"n_epochs": 8})

@@ -20,6 +20,8 @@ from harmonium.formulas import units
 
 class Program(GradientRecorder, ErrorRecorder):
     def read(self, out: States, rows: Rows, batches: np.ndarray, *, redraw: bool = False) -> None:
+        if rows.n_columns != out.n_units:
+            raise ValueError(f"Rows of {rows.n_columns:,} units do not fit the model's layer of {out.n_units:,}.")
         tags = rows.fingerprints.view(np.int64)[: None if rows.is_grey else 0]
         self._by_rows(read_rows, out, 100, out, rows.source, batches, tags, self._next_key(), redraw)
 
