@@ -38,8 +38,8 @@ def _with_rbm(case, line, script):
 
 @work("harmonium fit", TRAINING)
 def _(case):
-    script = "pickle.dump(model.set_params(n_iter=10).fit(np.load('rows.npy')), open('new.pickle', 'wb'))"
-    return _with_rbm(case, f"fit rows.npy -o new.safetensors --hidden {case.n_hidden} --epochs 10", script)
+    script = "pickle.dump(model.set_params(n_iter=5).fit(np.load('rows.npy')), open('new.pickle', 'wb'))"
+    return _with_rbm(case, f"fit rows.npy -o new.safetensors --hidden {case.n_hidden} --epochs 5", script)
 
 
 @work("harmonium sample", SAMPLING)
