@@ -258,6 +258,8 @@ class Program(ABC, Generic[P, S, T, N, A]):
         With offsets, gradients are the centred ones (Montavon & Müller 2012), offsets move a share `slide`
         towards the data's means, and the biases absorb the difference, so that they stay the plain energy's.
         Sparse couplings are not centred, as few neighbours add little to a field.
+
+        Means that are given to it cannot be fetched after the run.
         """
 
     @abstractmethod

@@ -26,6 +26,9 @@ class Operation:
     def changes(self, tensors: list[Tensor]) -> bool:
         return self.reads is None or any(written is tensor for written in self.writes for tensor in tensors)
 
+    def touches(self, tensor: Tensor) -> bool:
+        return self.changes([tensor]) or any(read is tensor for read in self.reads or ())
+
     def must_follow(self, earlier: "Operation") -> bool:
         if self.reads is None or earlier.reads is None:
             return True

@@ -20,7 +20,7 @@ _TYPES = {np.int64: torch.int64, np.float32: torch.float32}
 
 
 class Now:
-    """One place in the window. Only operations that run on the host may look at `step`."""
+    """One place in the window. A graph is replayed at any `step` at which the same periods fall due."""
 
     def __init__(self, record: Tensor, layout: np.dtype) -> None:
         self.step = 0

@@ -48,7 +48,7 @@ class Computing(Launch):
     source: tuple[States, Array] | None = None
     product: Product = _NO_PRODUCT
     activates: bool = False
-    keeps: bool = True
+    kept_every: tuple[int, ...] = (1,)  # `out` is stored at the steps that any of these divides.
     betas: Entry | None = None
     base: Array | None = None
     key: int = 0
@@ -56,7 +56,8 @@ class Computing(Launch):
     def __call__(self, now: Now) -> None:
         bias, base, draws = (x and x.padded for x in (self.bias, self.base, self.draws))
         betas = self.betas(now) if self.betas else None
-        options = {"ACTIVATES": self.activates, "KEEPS": self.keeps, "OF_DRAWS": self.of_draws}
+        keeps = any(now.step % period == 0 for period in self.kept_every)
+        options = {"ACTIVATES": self.activates, "KEEPS": keeps, "OF_DRAWS": self.of_draws}
         arguments = bias, self.product, betas, base, draws, self.key
         self.start(layer_kernels.compute_layer, now, *arguments, **options, BY_ROW=is_by_row(betas))
 
@@ -168,7 +169,8 @@ class FusedLayers(Program):
         is_open = isinstance(launch, Computing) and launch.out is fields and not launch.activates
         if not (isinstance(launch, Computing) and is_open) or (launch.source and launch.source[0] is draws):
             launch = self._compute(fields, None, None)
-        launch.activates, launch.keeps, launch.draws, launch.key = True, means, draws, self._next_key() if draws else 0
+        launch.activates, launch.kept_every = True, (1,) if means else ()
+        launch.draws, launch.key = draws, self._next_key() if draws else 0
         if betas is not None:
             launch.betas, launch.base = self.factors(betas), base
         operation = self.operations[-1]
@@ -184,7 +186,9 @@ class FusedLayers(Program):
 
     def _finish_record(self) -> None:
         residents: dict[int, Resident] = {}
-        for launch in (operation.run for operation in self.operations):
+        for place, launch in enumerate(operation.run for operation in self.operations):
+            if isinstance(launch, Computing) and launch.summary and not launch.of_draws:
+                launch.kept_every = self._periods_of_use(launch.out, place)
             if isinstance(launch, Computing) and launch.source:
                 launch.product = product = Product.of(launch.source[0].padded, launch.source[1])
                 if product.weights.dtype == torch.float32 or product.lower_half is not None:
@@ -196,6 +200,11 @@ class FusedLayers(Program):
                 if not launch.resident:
                     launch.on_host = host.reader(launch.out, launch.rows, launch.batches, launch.key, launch.redraw)
                     self.needs_host = True
+
+    def _periods_of_use(self, means: States, place: int) -> tuple[int, ...]:
+        """An update needs only their summary, so means are stored for other operations alone."""
+        users = [(k, x.period) for k, x in enumerate(self.operations) if k != place and x.touches(means.padded)]
+        return tuple({period if k > place else 1 for k, period in users})
 
     @staticmethod
     def _retile(launch: Computing, product: Product) -> None:
