@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup
 
 # On every device that PyTorch finds, and without a GPU in Triton's interpreter.
-test-torch: .venv/installed-dev .venv/installed-test-torch
+test-torch: .venv/installed-dev .venv/installed-torch
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup tests/test_ranks.py tests/test_device*.py
 
 lint: .venv/installed-dev
@@ -24,7 +24,7 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECO
 bench: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),"$(DATA)") $(if $(ONLY),--only "$(ONLY)") $(if $(PEERS),--peers "$(PEERS)")
 
-gpu: test-torch .venv/installed-bench
+gpu: test-torch .venv/installed-peers
 	$(BIN)/python benchmarks/gpu.py "$(or $(DATA),$(error give DATA=FOLDER))"
 
 quality: .venv/installed-bench

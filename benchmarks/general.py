@@ -24,9 +24,9 @@ FRESH_SWEEPS = 1_000
 MOST_EPOCHS, MOST_SWEEPS = 5_000, 16_384
 
 
-def peers():
+def peer(name):
     """Imported late: the other figures run without the peers installed."""
-    return importlib.import_module("general_peers")
+    return importlib.import_module(f"{name}_peer")
 
 
 def symmetric_normal(rng, size):
@@ -166,7 +166,7 @@ def adabmdca_best(path, arguments):
     given = {"n_chains": arguments.peer_chains, "learning_rate": arguments.peer_rate, "seed": arguments.seed}
     options = {name: value for name, value in given.items() if value is not None}
     history = in_fresh_process(
-        peers().adabmdca, path, TARGET_PEARSON, arguments.peer_seconds, arguments.peer_recipe, **options
+        peer("dca").adabmdca, path, TARGET_PEARSON, arguments.peer_seconds, arguments.peer_recipe, **options
     )
     if not history:
         print(f"adabmDCA made no update in {arguments.peer_seconds:g} s")
@@ -200,7 +200,7 @@ def anneal(arguments):
     def ours(n_steps):
         return lambda seed=0: model.anneal(n_runs=N_CHAINS, n_steps=n_steps, random_state=seed)[0]
 
-    contenders = dwave_contenders(peers().dwave_anneal, couplings)
+    contenders = dwave_contenders(peer("dwave").dwave_anneal, couplings)
     target, n_steps = median_energy(next(iter(contenders.values()))), 8
     print(f"dwave-samplers, {N_SWEEPS:,} sweeps: median energy {target:.5f} per spin")
     while (reached := median_energy(ours(n_steps))) > target and n_steps < MOST_SWEEPS:

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
+import dwave_peer
 import general
-import general_peers
 import machine_peers as machines
 import network_peers as networks
 import numpy as np
@@ -239,7 +239,7 @@ def _(case):
     binary = model.as_binary()
     return lambda: model.sample(N_CHAINS, n_steps=case.n_steps), {
         "JAX": machines.sample_in_turn(binary.visible_couplings_, binary.visible_bias_, case.n_steps),
-        "dwave-samplers": general_peers.dwave_gibbs(couplings, N_CHAINS, case.n_steps, torch.get_num_threads()),
+        "dwave-samplers": dwave_peer.dwave_gibbs(couplings, N_CHAINS, case.n_steps, torch.get_num_threads()),
     }
 
 
@@ -247,7 +247,7 @@ def _(case):
 def _(case):
     couplings, model = general.glass(0)
     return lambda: model.anneal(N_CHAINS, case.n_steps), {
-        "dwave-samplers": general_peers.dwave_anneal(couplings, N_CHAINS, case.n_steps, torch.get_num_threads())
+        "dwave-samplers": dwave_peer.dwave_anneal(couplings, N_CHAINS, case.n_steps, torch.get_num_threads())
     }
 
 
