@@ -1,11 +1,10 @@
 """Measure the default RBM and its likelihoods: density benchmarks, clusters, intervals, and time beside rbms."""
 
-import importlib
-
 import numpy as np
 from mnist import grey_images, sampled
 from runner import command_line, measure, timed, timed_fit
 from scipy.special import expit
+lazy import rbms_peer
 
 import harmonium as hm
 from harmonium.data.readers import read_table
@@ -92,7 +91,7 @@ def small(arguments):
 def race(arguments, train, validation, n_hidden):
     """The peer's snapshots are scored as our models are. Our fits start from scratch, with ever more effort."""
     best = -np.inf, 0.0
-    for seconds, parameters in importlib.import_module("rbms_peer").snapshots(train, n_hidden, arguments):
+    for seconds, parameters in rbms_peer.snapshots(train, n_hidden, arguments):
         estimate = hm.RBM.from_parameters(*parameters, effort=0.5).log_likelihood(validation)
         print(f"rbms, {seconds:.0f} s: {estimate}")
         best = max(best, (estimate.value, seconds))

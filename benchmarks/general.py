@@ -1,6 +1,5 @@
 """Measure the general Boltzmann machine: quality of fit, speed beside the peers, and memory."""
 
-import importlib
 import itertools
 
 import numpy as np
@@ -9,6 +8,8 @@ from joblib import cpu_count
 from runner import command_line, in_fresh_process, measure, peak_bytes, race, timed_fit
 from scipy.io import loadmat
 from scipy.special import logsumexp
+lazy import dca_peer
+lazy import dwave_peer
 
 import harmonium as hm
 from harmonium.backends import get_backend
@@ -22,11 +23,6 @@ TARGET_PEARSON = 0.95
 N_FRESH_SEQUENCES = 4_096  # Fewer than adabmDCA has chains, so that noise lowers our r more than its.
 FRESH_SWEEPS = 1_000
 MOST_EPOCHS, MOST_SWEEPS = 5_000, 16_384
-
-
-def peer(name):
-    """Imported late: the other figures run without the peers installed."""
-    return importlib.import_module(f"{name}_peer")
 
 
 def symmetric_normal(rng, size):
@@ -166,7 +162,7 @@ def adabmdca_best(path, arguments):
     given = {"n_chains": arguments.peer_chains, "learning_rate": arguments.peer_rate, "seed": arguments.seed}
     options = {name: value for name, value in given.items() if value is not None}
     history = in_fresh_process(
-        peer("dca").adabmdca, path, TARGET_PEARSON, arguments.peer_seconds, arguments.peer_recipe, **options
+        dca_peer.adabmdca, path, TARGET_PEARSON, arguments.peer_seconds, arguments.peer_recipe, **options
     )
     if not history:
         print(f"adabmDCA made no update in {arguments.peer_seconds:g} s")
@@ -200,7 +196,7 @@ def anneal(arguments):
     def ours(n_steps):
         return lambda seed=0: model.anneal(n_runs=N_CHAINS, n_steps=n_steps, random_state=seed)[0]
 
-    contenders = dwave_contenders(peer("dwave").dwave_anneal, couplings)
+    contenders = dwave_contenders(dwave_peer.dwave_anneal, couplings)
     target, n_steps = median_energy(next(iter(contenders.values()))), 8
     print(f"dwave-samplers, {N_SWEEPS:,} sweeps: median energy {target:.5f} per spin")
     while (reached := median_energy(ours(n_steps))) > target and n_steps < MOST_SWEEPS:

@@ -6,6 +6,7 @@ import mnist
 import numpy as np
 import torch
 from runner import command_line, in_fresh_process, measure, timed, timed_fit
+lazy import dca_peer
 
 import harmonium as hm
 
@@ -59,7 +60,7 @@ def rf00379(arguments):
     """Time to Pearson 0.95 on an RNA family, with both sides' kernels compiled beforehand."""
     path, target, times = arguments.data / "alignments" / "RF00379.fasta.gz", general.TARGET_PEARSON, []
     for recipe in "pcd", "ptt":
-        history = in_fresh_process(general.peer("dca").adabmdca, path, target, arguments.peer_seconds, recipe, "cuda")
+        history = in_fresh_process(dca_peer.adabmdca, path, target, arguments.peer_seconds, recipe, "cuda")
         reached, seconds, n_updates = max(history)
         print(f"adabmDCA, {recipe}, {n_updates:,} updates: r = {reached:.4f}, {seconds:.1f} s")
         times.append(seconds)

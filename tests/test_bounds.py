@@ -117,7 +117,7 @@ def test_the_checks_catch_a_kernel_that_leaves_its_arrays(fault):
     backend = get_backend("cpu", 1)
     program, states = backend.program(), backend.real_states(16, 64)
     if fault == "scalar":
-        program.read(states, backend.rows(np.ones((2, 3))), np.full((1, 16), 2))
+        program.read(states, backend.rows(np.ones((2, 64))), np.full((1, 16), 2))
     elif fault == "vector load":
         program.field(backend.real_states(16, 64), backend.zeros((64,)), [(states, backend.zeros((48, 64)))])
     elif fault == "vector store":

@@ -4,7 +4,6 @@ The layers above record one step's primitives in a `Program` and run it for many
 from step to step is a schedule: an array of which step t reads entry t mod its length.
 """
 
-import importlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import Any
 from harmonium.backends.cpu.backend import CpuBackend
 from harmonium.backends.cpu.rows import Rows
 from harmonium.backends.interface import Ascent, Backend, Inner, LayerMoments, Parameter, Program, Ranks, States, Tally
+lazy from harmonium.backends.pytorch import joined_ranks, torch_backend
 
 __all__ = [
     "Ascent",
@@ -42,9 +42,8 @@ _ranks = ContextVar("ranks", default=_ALONE)
 def get_backend(device: Any, n_threads: int | None) -> Backend:
     if _name_of(device) == "cpu":
         return CpuBackend(n_threads)
-    with _pytorch(device) as pytorch:
-        backend: Backend = pytorch.torch_backend(str(device), n_threads, current_ranks())
-    return backend
+    with _needing_pytorch(device):
+        return torch_backend(str(device), n_threads, current_ranks())
 
 
 @contextmanager
@@ -52,8 +51,8 @@ def together(device: Any) -> Iterator[Ranks]:
     """Back ends made in here share their work among a distributed job's processes, which must all do the same."""
     ranks = _ALONE
     if _name_of(device) != "cpu":
-        with _pytorch(device) as pytorch:
-            ranks = pytorch.joined_ranks(str(device))
+        with _needing_pytorch(device):
+            ranks = joined_ranks(str(device))
     token = _ranks.set(ranks)
     try:
         yield ranks
@@ -72,9 +71,9 @@ def _name_of(device: Any) -> str:
 
 
 @contextmanager
-def _pytorch(device: Any) -> Iterator[Any]:
+def _needing_pytorch(device: Any) -> Iterator[None]:
     try:
-        yield importlib.import_module("harmonium.backends.pytorch")
+        yield
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "triton"):
             raise

@@ -1,16 +1,17 @@
-"""What every back end offers. The layers above know no more than this."""
+"""What every back end offers. The layers above know no more than this.
+
+P, S, T, N and A stand for a back end's own kinds of Parameter, States, Tally, Inner and Ascent.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from harmonium.formulas.units import Units
-
-if TYPE_CHECKING:
-    from harmonium.backends.cpu.rows import Rows
+lazy from harmonium.backends.cpu.rows import Rows
 
 
 class Parameter(Protocol):
@@ -41,7 +42,7 @@ class States(Protocol):
 
     def assign(self, rows: np.ndarray) -> None: ...
 
-    def head(self, n_rows: int) -> "States":
+    def head(self, n_rows: int) -> States:
         """A view of the first rows, for reading."""
 
 
@@ -60,17 +61,10 @@ class Inner(Protocol):
     log_precision: Parameter
 
 
-Ascent = Any  # A parameter with its optimiser, which only the back end looks into.
-
-# A back end's own kinds of the above.
-P = TypeVar("P")
-S = TypeVar("S")
-T = TypeVar("T")
-N = TypeVar("N")
-A = TypeVar("A")
+type Ascent = Any  # A parameter with its optimiser, which only the back end looks into.
 
 
-class LayerMoments(NamedTuple, Generic[P, S, N, A]):
+class LayerMoments[P, S, N, A](NamedTuple):
     """What a layer brings to an update: its states in both phases, the offset that centres them, its couplings."""
 
     bias: A
@@ -104,7 +98,7 @@ class Ranks:
         return result
 
 
-class Program(ABC, Generic[P, S, T, N, A]):
+class Program[P, S, T, N, A](ABC):
     """Each primitive is recorded, and `run` repeats the record, step after step.
 
     A draw depends on the seed, the primitive's place in the record, the step, the row and the unit.
@@ -137,7 +131,7 @@ class Program(ABC, Generic[P, S, T, N, A]):
     def run(self, start: int, stop: int) -> None: ...
 
     @abstractmethod
-    def read(self, out: S, rows: "Rows", batches: np.ndarray, *, redraw: bool = False) -> None:
+    def read(self, out: S, rows: Rows, batches: np.ndarray, *, redraw: bool = False) -> None:
         """Load the rows that the schedule `batches` names.
 
         Binary states are drawn from grey values: anew at each step if `redraw`, else alike for equal rows.
@@ -287,7 +281,7 @@ class Program(ABC, Generic[P, S, T, N, A]):
         """Move the weights along the rows' mean of inputs ⊗ errors, and the bias along that of the errors."""
 
 
-class Backend(ABC, Generic[P, S, T, N, A]):
+class Backend[P, S, T, N, A](ABC):
     ranks = Ranks()  # They divide all rows of states among them, and so must make the same calls.
     breadth = 1  # How many times the rows or chains that fill a processor's cache are best taken at once.
 
@@ -296,7 +290,7 @@ class Backend(ABC, Generic[P, S, T, N, A]):
         """`seed` is a whole number or a list of them."""
 
     @abstractmethod
-    def rows(self, matrix: Any, scale: float = 1.0) -> "Rows":
+    def rows(self, matrix: Any, scale: float = 1.0) -> Rows:
         """Wrap and scan a matrix: C-ordered float32, float64 or uint8, or canonical CSR."""
 
     @abstractmethod
@@ -338,7 +332,7 @@ class Backend(ABC, Generic[P, S, T, N, A]):
         """A parameter with its schedules and penalties, under Adam if `moments` has a "square"."""
 
     @abstractmethod
-    def rated_batches(self, program: Any, rows: "Rows", n_levels: int, batches: np.ndarray) -> Any:
+    def rated_batches(self, program: Any, rows: Rows, n_levels: int, batches: np.ndarray) -> Any:
         """The primitives `field`, `draw` and `update` for ratings, recorded on `program`.
 
         `rows` is one-hot CSR with `n_levels` units for each site, and `batches` a schedule.

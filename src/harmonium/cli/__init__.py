@@ -1,6 +1,6 @@
 """The `harmonium` command.
 
-Modules here import NumPy, pandas and the estimators inside functions, so that `--help` answers at once.
+Modules here import NumPy, pandas and the estimators lazily, so that `--help` answers at once.
 """
 
 import click

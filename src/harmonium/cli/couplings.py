@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+lazy import pandas as pd
 
 from harmonium.cli import options
 from harmonium.cli.models import kind_of, load_model
@@ -19,8 +20,6 @@ def couplings(model_path: Path, output: Path, as_json: bool) -> None:
     The table is symmetric, sites x sites, and has the average-product correction. In a family of sequences,
     high scores predict contacts.
     """
-    import pandas as pd
-
     check_table_output(output, model_path)
     model = load_model(model_path, {})
     if kind_of(model) != "bm":

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
+lazy from sklearn.exceptions import NotFittedError
 
 import harmonium as hm
 from harmonium.cli import options
@@ -26,6 +28,9 @@ from harmonium.cli.models import (
 )
 from harmonium.cli.options import COUNT, INPUT_FILE, OUTPUT_FILE
 from harmonium.cli.outputs import check_output
+lazy from harmonium.backends import get_backend
+lazy from harmonium.data.encoding import Encoding
+lazy from harmonium.data.fasta import is_fasta
 
 _FRACTION = click.FloatRange(0, 1, max_open=True)
 _VISIBLE_KINDS = ("auto", "binary", "spin", "categorical", "gaussian")
@@ -140,10 +145,6 @@ def fit(
             raise click.UsageError("Give --sequence-identity or --no-reweighting, not both.")
         settings["sequence_identity"] = None
 
-    import numpy as np
-
-    from harmonium.data.fasta import is_fasta
-
     model = load_model(resume, {}) if resume else getattr(hm, ESTIMATORS[kind or "rbm"])()
     if kind not in (None, kind_of(model)):
         raise click.UsageError(f"The model to resume is of the kind {kind_of(model)}. Leave out --model.")
@@ -220,9 +221,6 @@ def _kinds_by_column(table: Any, usual: str | None, column_kinds: dict[str, str]
 
 def _check_fits_mat(model: Any, table: Any, output: Path) -> None:
     """Refuse, before the training, a model that the 2006 format cannot hold."""
-    from harmonium.backends import get_backend
-    from harmonium.data.encoding import Encoding
-
     if kind_of(model) == "rbm" and model.hidden == "binary":
         encoding, _ = Encoding.learn(get_backend("cpu", model.n_threads), glimpse(table), model.visible, model.absent)
         if encoding.is_plain:
@@ -234,8 +232,6 @@ def _check_fits_mat(model: Any, table: Any, output: Path) -> None:
 
 def _rescue(model: Any, output: Path) -> str:
     """Save a half-trained model under a name that replaces nothing, and say how to go on."""
-    from sklearn.exceptions import NotFittedError
-
     suffixes = chain([""], (f"-{number}" for number in count(2)))
     names = (output.with_suffix(f".interrupted{suffix}.safetensors") for suffix in suffixes)
     path = next(name for name in names if not name.exists())

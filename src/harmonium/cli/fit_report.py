@@ -5,6 +5,8 @@ from typing import Any
 
 from harmonium.cli.messages import report
 from harmonium.cli.models import SHALLOW, kind_of
+lazy from harmonium.data.alphabets import ALPHABET_NAMES
+lazy from harmonium.data.reweighting import DEFAULT_IDENTITY
 
 
 def report_training(model: Any, output: Path, n_rows: int, as_json: bool) -> None:
@@ -40,9 +42,6 @@ def _hidden_sizes(model: Any, kind: str) -> list[int]:
 
 def _describe_rows(model: Any, n_rows: int) -> list[str]:
     """Say what the estimator made of the data."""
-    from harmonium.data.alphabets import ALPHABET_NAMES
-    from harmonium.data.reweighting import DEFAULT_IDENTITY
-
     encoding, identity = model.encoding_, getattr(model, "sequence_identity", None)
     if encoding.alphabet:
         lines = [f"Read {n_rows:,} {ALPHABET_NAMES[encoding.alphabet]} sequences of {encoding.n_columns} sites."]

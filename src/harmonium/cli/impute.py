@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
+lazy import pandas as pd
 
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile, suit_to_model
@@ -12,6 +14,10 @@ from harmonium.cli.messages import notify
 from harmonium.cli.models import load_model
 from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
+lazy from harmonium.data.columns import plain_number
+lazy from harmonium.data.schema import listed
+lazy from harmonium.data.streams import extension_of
+lazy from harmonium.data.writers import SEPARATOR_OF
 
 
 @click.command()
@@ -44,11 +50,6 @@ def impute(
         raise click.UsageError("Give only one of --probabilities, --draws and --in-place.")
     output = _choose_output(output, data.path, in_place)
     check_table_output(output, model_path, None if in_place else data.path)
-
-    import numpy as np
-
-    from harmonium.data.streams import extension_of
-    from harmonium.data.writers import SEPARATOR_OF
 
     model, data = load_model(model_path, machine, "impute"), data.row_for_row()
     table = suit_to_model(data.read(), model, data.path, may_rescale=False)
@@ -85,18 +86,12 @@ def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path
 
 
 def _tell_of_gaps_left(filled: Any) -> None:
-    from harmonium.data.schema import listed
-
     if hasattr(filled, "columns") and (names := filled.columns[filled.isna().any()].tolist()):
         notify(f"Left the gaps in {listed(names)}, which the model does not use.")
 
 
 def _respelled(filled: Any, spelled: Any) -> Any:
     """The known cells as the file wrote them, such as 1.50 or TRUE, and the filled ones in the same way."""
-    import pandas as pd
-
-    from harmonium.data.columns import plain_number
-
     columns = {}
     for (name, texts), (_, values) in zip(spelled.items(), pd.DataFrame(filled).items(), strict=True):
         if texts.dtype.kind != "O":
@@ -113,8 +108,6 @@ def _respelled(filled: Any, spelled: Any) -> Any:
 
 def _stacked(copies: list[Any]) -> Any:
     """One copy below another, after columns that number the draw and name the row."""
-    import pandas as pd
-
     frames = [pd.DataFrame(copy) for copy in copies]
     names = ["draw", *(name or "row" for name in frames[0].index.names)]
     while not set(names).isdisjoint(frames[0].columns) or len(set(names)) < len(names):

@@ -6,8 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+lazy import numpy as np
+lazy import pandas as pd
+lazy from scipy import sparse
 
 from harmonium.cli.messages import notify
+lazy from harmonium.data.large.opening import open_large, open_table
+lazy from harmonium.data.large.tables import AdaptedTable, LargeTable
+lazy from harmonium.data.large.target_column import take_column
+lazy from harmonium.data.names import match_names
+lazy from harmonium.data.readers import read_labels, read_table
+lazy from harmonium.data.schema import listed
+lazy from harmonium.data.table import PIXEL_SCALE, looks_like_pixels
 
 
 class DataFile(NamedTuple):
@@ -17,15 +27,11 @@ class DataFile(NamedTuple):
     keep_empty_rows: bool = False
 
     def read(self, keep_spelling: bool = False) -> Any:
-        from harmonium.data.readers import read_table
-
         keeps = {"keep_spelling": keep_spelling, "keep_empty_rows": self.keep_empty_rows}
         return read_table(self.path, header=self.header, name=self.table_name, **keeps)
 
     def open(self) -> Any:
         """For a command that streams: a folder or a large .npy or Parquet file stays on disk, as a `LargeTable`."""
-        from harmonium.data.large.opening import open_large, open_table
-
         if self.table_name is None and self.path.is_dir():
             return open_table(self.path)
         with suppress(ValueError):  # What is no shard, such as an array of text, may still be a table.
@@ -33,14 +39,12 @@ class DataFile(NamedTuple):
                 return table
         return self.read()
 
-    def row_for_row(self) -> "DataFile":
+    def row_for_row(self) -> DataFile:
         """For a command whose output must line up with the file's rows."""
         return self._replace(keep_empty_rows=True)
 
 
 def is_on_disk(table: Any) -> bool:
-    from harmonium.data.large.tables import LargeTable
-
     return isinstance(table, LargeTable)
 
 
@@ -59,9 +63,6 @@ def has_names(table: Any) -> bool:
 
 def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
     """The column that an option names. Columns without names go by their positions, counting from 0."""
-    from harmonium.data.names import match_names
-    from harmonium.data.schema import listed
-
     if not (found := match_names([text], columns)):
         raise click.ClickException(f"{flag} names {text!r}, but the columns are {listed(columns)}.")
     return columns[found[text]]
@@ -69,12 +70,6 @@ def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
 
 def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:
     """The features, and the labels or None."""
-    import pandas as pd
-    from scipy import sparse
-
-    from harmonium.data.large.target_column import take_column
-    from harmonium.data.readers import read_labels
-
     if target is not None and labels_path:
         raise click.UsageError("Give --target or --labels, not both.")
     if labels_path:
@@ -96,12 +91,6 @@ def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tu
 
 def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) -> Any:
     """Settle what only a file leaves open: unnamed columns, and the scale of pixels."""
-    import numpy as np
-    import pandas as pd
-    from scipy import sparse
-
-    from harmonium.data.table import PIXEL_SCALE, looks_like_pixels
-
     encoding, head = model.encoding_, glimpse(table)
     if sparse.issparse(table):
         return table
@@ -127,6 +116,4 @@ def read_for_model(data: DataFile, model: Any) -> Any:
 
 
 def _adapted(table: Any, adapt: Callable[[Any], Any]) -> Any:
-    from harmonium.data.large.tables import AdaptedTable
-
     return AdaptedTable(table, adapt) if is_on_disk(table) else adapt(table)

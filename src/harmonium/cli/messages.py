@@ -66,7 +66,7 @@ def _one_line_messages() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {_with_options(str(message))}")
         try:
             yield
-        except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
+        except click.exceptions.NoArgsIsHelpError, BrokenPipeError:
             # click shows the help for the first, and ends quietly on the second.
             raise
         except click.UsageError as error:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import harmonium as hm
+lazy from harmonium.backends import together
 
 ESTIMATORS = {
     "rbm": "RBM",
@@ -50,8 +51,6 @@ def load_model(path: Path, machine: dict[str, Any], method: str | None = None, e
 
 def is_first_rank(model: Any) -> bool:
     """Whether this is the one process of a distributed job that writes and prints."""
-    from harmonium.backends import together
-
     with together(getattr(model, "device", "cpu")) as ranks:
         return ranks.own == 0
 

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
+lazy import pandas as pd
 
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile
@@ -24,9 +26,6 @@ def mutations(model_path: Path, sequence_path: Path, output: Path, machine: dict
     Writes the change in log-probability, with a row per site and a column per letter, for the first
     sequence of the FASTA file SEQUENCE_FILE.
     """
-    import numpy as np
-    import pandas as pd
-
     check_table_output(output, model_path, sequence_path)
     model = load_model(model_path, machine, "score_mutations")
     if not model.alphabet_:

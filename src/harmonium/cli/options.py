@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from harmonium.cli.inputs import DataFile
+lazy from harmonium.estimators.checks import check_effort
 
 Command = Callable[..., None]
 
@@ -36,8 +37,6 @@ labels_option = click.option(
 def _parse_effort(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
     if text is None:
         return None
-    from harmonium.estimators.checks import check_effort
-
     effort: float | str = text
     with contextlib.suppress(ValueError):
         effort = float(text)

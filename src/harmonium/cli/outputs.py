@@ -8,12 +8,14 @@ from typing import Any
 import click
 
 from harmonium.cli.messages import report_rows
+lazy from harmonium.data.large.notices import each_warning_once
+lazy from harmonium.data.large.writing import write_pieces
+lazy from harmonium.data.streams import is_shard
+lazy from harmonium.data.writers import TABLE_EXTENSIONS, write_table
 
 
 def check_output(path: Path, extensions: Sequence[str] | None, others: Sequence[Path | None]) -> None:
     """Refuse a path that cannot be written, has none of the `extensions` or is one of the `others`."""
-    from harmonium.data.streams import is_shard
-
     folder = path.resolve().parent
     if extensions and not path.name.lower().endswith(tuple(extensions)):
         fault = f"its format is unknown. End the name in one of {', '.join(extensions)}"
@@ -31,23 +33,16 @@ def check_output(path: Path, extensions: Sequence[str] | None, others: Sequence[
 
 
 def check_table_output(path: Path, *others: Path | None) -> None:
-    from harmonium.data.writers import TABLE_EXTENSIONS
-
     check_output(path, TABLE_EXTENSIONS, others)
 
 
 def write_rows(path: Path, rows: Any, as_json: bool) -> None:
-    from harmonium.data.writers import write_table
-
     write_table(path, rows)
     report_rows(path, rows.shape, as_json)
 
 
 def write_results(path: Path, table: Any, compute: Callable[[Any], Any], as_json: bool) -> None:
     """Write what `compute` makes of a table on disk, a piece at a time."""
-    from harmonium.data.large.notices import each_warning_once
-    from harmonium.data.large.writing import write_pieces
-
     with each_warning_once():
         shape = write_pieces(path, table.results(compute), table.n_rows)
     report_rows(path, shape, as_json)

@@ -4,11 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import pandas as pd
 
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile, has_names, read_for_model
 from harmonium.cli.models import load_model
 from harmonium.cli.outputs import check_table_output, write_rows
+lazy from harmonium.data.columns import plain_number
+lazy from harmonium.data.streams import extension_of
 
 
 @click.command()
@@ -25,11 +28,6 @@ def predict(
 
     MODEL is a classifier or a regressor. A target column in DATA is ignored.
     """
-    import pandas as pd
-
-    from harmonium.data.columns import plain_number
-    from harmonium.data.streams import extension_of
-
     check_table_output(output, model_path, data.path)
     model = load_model(model_path, machine, "predict")
     if probabilities and not hasattr(model, "predict_proba"):

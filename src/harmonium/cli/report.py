@@ -10,6 +10,8 @@ from harmonium.cli import messages, options
 from harmonium.cli.inputs import DataFile, split_labels, suit_to_model
 from harmonium.cli.models import SUPERVISED, kind_of, load_model
 from harmonium.cli.outputs import check_output
+lazy from harmonium.diagnostics import Diagnosis
+lazy from harmonium.plots import write_report
 
 _SLOW_MODEL = 100_000  # Parameters.
 
@@ -51,9 +53,6 @@ def report(
 
     Give the training rows as DATA, as only those can show whether samples copy them. The page shows some of the rows.
     """
-    from harmonium.diagnostics import Diagnosis
-    from harmonium.plots import write_report
-
     check_output(output, [".html", ".htm"], [model_path, data.path, labels_path])
     model = load_model(model_path, machine)
     is_supervised = kind_of(model) in SUPERVISED

@@ -11,6 +11,12 @@ from harmonium.cli.messages import report_rows
 from harmonium.cli.models import kind_of, load_model
 from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_output
+lazy from harmonium.data.cells import BOOLEANS
+lazy from harmonium.data.columns import meaning
+lazy from harmonium.data.fasta import is_fasta, write_fasta
+lazy from harmonium.data.writers import TABLE_EXTENSIONS, write_table
+lazy from harmonium.plots.grid import image_grid, tile_shape
+lazy from harmonium.storage.atomic import atomic_write
 
 
 @click.command()
@@ -44,11 +50,6 @@ def sample(
 
     MODEL is an rbm, bm, dbn or dbm, or a classifier with --pretraining dbn.
     """
-    from harmonium.data.fasta import is_fasta, write_fasta
-    from harmonium.data.writers import TABLE_EXTENSIONS, write_table
-    from harmonium.plots.grid import image_grid, tile_shape
-    from harmonium.storage.atomic import atomic_write
-
     check_output(output, None if is_fasta(output) else [*TABLE_EXTENSIONS, ".fasta", ".png"], [model_path])
     is_picture = output.name.lower().endswith(".png")
     if shape and not is_picture:
@@ -85,14 +86,10 @@ def sample(
 
 
 def _find_class(text: str, classes: list[Any]) -> Any:
-    from harmonium.data.columns import meaning
-
     return next((name for name in classes if meaning(name) == meaning(text) or str(name) == text), text)
 
 
 def _given_cells(given: dict[str, str], encoding: Any) -> dict[Any, Any]:
-    from harmonium.data.cells import BOOLEANS
-
     columns = encoding.names(encoding.modelled)
     cells: dict[Any, Any] = {}
     for name, text in given.items():

@@ -5,12 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
+lazy import pandas as pd
+lazy from sklearn.metrics import r2_score, root_mean_squared_error
 
 from harmonium.cli import options
 from harmonium.cli.inputs import DataFile, columns_of, read_for_model, split_labels, suit_to_model
 from harmonium.cli.messages import notify, report
 from harmonium.cli.models import SUPERVISED, is_first_rank, kind_of, load_model
 from harmonium.cli.options import COUNT
+lazy from harmonium.data.columns import meaning
+lazy from harmonium.data.names import match_names
+lazy from harmonium.data.schema import listed
 
 Result = tuple[str, dict[str, Any]]
 
@@ -75,8 +81,6 @@ def score(
 
 
 def _find_target(table: Any, model: Any) -> str:
-    from harmonium.data.names import match_names
-
     columns = columns_of(table)
     known = model.encoding_.labels or columns
     found = match_names(columns, known)
@@ -88,13 +92,6 @@ def _find_target(table: Any, model: Any) -> str:
 
 
 def _score_predictions(model: Any, table: Any, labels: Any) -> Result:
-    import numpy as np
-    import pandas as pd
-    from sklearn.metrics import r2_score, root_mean_squared_error
-
-    from harmonium.data.columns import meaning
-    from harmonium.data.schema import listed
-
     is_known = labels.notna().to_numpy()
     if not is_known.any():
         raise click.ClickException("Every label is empty, so there is nothing to score.")

@@ -70,7 +70,7 @@ class Cells:
             gaps[:, column] &= words.codes < 0
         return gaps
 
-    def without(self, dropped: list[int]) -> "Cells":
+    def without(self, dropped: list[int]) -> Cells:
         if not dropped:
             return self
         kept = np.delete(np.arange(self.numbers.shape[1]), dropped)

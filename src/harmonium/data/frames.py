@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
+lazy import pandas as pd
 
 from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.fasta import is_fasta, read_fasta
@@ -39,7 +40,7 @@ class Table(ABC):
 
     @classmethod
     @abstractmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> "Table":
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
         """A table without rows, for a patch to fill."""
 
     @abstractmethod
@@ -206,8 +207,6 @@ class PandasTable(_Frame):
 
     @classmethod
     def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
-        import pandas as pd  # Slow to import, and most users of arrays never need it.
-
         empty = {name: pd.Series([], dtype=name) for name in set(dtype_names)}
         columns = [
             pd.Categorical([], values) if name == "category" else empty[name]

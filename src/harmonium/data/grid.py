@@ -45,7 +45,7 @@ class Grid:
             return np.ascontiguousarray(np.array(columns).T)
         return pd.DataFrame(dict(enumerate(columns)))
 
-    def without_empty_rows(self, keep_records: bool) -> "Grid":
+    def without_empty_rows(self, keep_records: bool) -> Grid:
         """With `keep_records`, a row of empty cells inside the table stays, as a record of which nothing is known."""
         is_kept = reduce(np.logical_or, (column.is_filled() for column in self.columns))
         if is_kept.all():

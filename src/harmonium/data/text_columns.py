@@ -37,7 +37,7 @@ class TextColumn(NamedTuple):
     def is_filled(self) -> np.ndarray:
         return np.asarray(pc.not_equal(self.words, ""))[self.codes]
 
-    def take(self, rows: np.ndarray | slice) -> "TextColumn":
+    def take(self, rows: np.ndarray | slice) -> TextColumn:
         return TextColumn(self.words, self.codes[rows])
 
 

@@ -207,7 +207,7 @@ class Diagnosis:
                 self.notes.append(f"Predictions use {len(rows):,} of the {len(labelled):,} labelled rows.")
             return predictions.of_targets(self.model, take_rows(self._source, rows), self._targets[rows])
 
-    def measured(self) -> "Diagnosis":
+    def measured(self) -> Diagnosis:
         """Make every measurement now, so that `notes` and `complaints` are complete."""
         for name in "likelihood", "moments", "copying", "mixing", "activity", "predictions":
             getattr(self, name)

@@ -25,7 +25,7 @@ def digest_of(arrays: Iterable[np.ndarray]) -> str:
 
 
 class Checkpoint:
-    def __init__(self, place: "str | os.PathLike[str] | Stage", identity: dict[str, str]) -> None:
+    def __init__(self, place: str | os.PathLike[str] | Stage, identity: dict[str, str]) -> None:
         """`identity` describes each part of the call: its data, its settings, its starting parameters."""
         if not isinstance(place, str | os.PathLike | Stage):
             raise ValueError(f"checkpoint must be a file's path or None, not {place!r}.")

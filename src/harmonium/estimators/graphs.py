@@ -69,7 +69,8 @@ def on_graph(layer: Layer, mask: Any) -> Layer:
         if old is None:
             return replace(layer, couplings=np.zeros((layer.size,) * 2, np.float32))
         return replace(layer, couplings=dense(old) if mask is None else dense(old) * layer.learned_pairs())
-    sites = sparse.csr_array(sparse.triu(mask, 1) + sparse.tril(mask, -1), dtype=np.float32)
+    pairs = sparse.coo_array(mask, dtype=np.float32)
+    sites = sparse.csr_array(sparse.triu(pairs, 1) + sparse.tril(pairs, -1))
     by_unit = layer.units.spread(np.arange(n_sites))
     edges = sites[by_unit][:, by_unit]
     edges.eliminate_zeros()

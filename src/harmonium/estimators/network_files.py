@@ -1,15 +1,13 @@
 """Chains of layers in a model file."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from harmonium.estimators.checks import check_parameter
 from harmonium.formulas.units import BINARY, Units
 from harmonium.model.belief_network import LABELS, BeliefNetwork
 from harmonium.model.machine import VISIBLE, Layer, Machine
 from harmonium.model.network import Network, chain
-
-Chain = TypeVar("Chain", bound=Machine)
 
 
 def describe_chain(machine: Machine) -> dict[str, Any]:
@@ -20,7 +18,9 @@ def describe_chain(machine: Machine) -> dict[str, Any]:
     }
 
 
-def restore_chain(kind: type[Chain], document: dict[str, Any], known_units: Mapping[int, Units]) -> Chain:
+def restore_chain[Chain: Machine](
+    kind: type[Chain], document: dict[str, Any], known_units: Mapping[int, Units]
+) -> Chain:
     """Layers are binary, except those whose place, from either end, is in `known_units`. Every shape is checked."""
     layers, n_layers = [], len(document["biases"])
     for k, (bias, log_precision) in enumerate(zip(document["biases"], document["log_precisions"], strict=True)):

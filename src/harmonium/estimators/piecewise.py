@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from harmonium.data.large.mapped import collected
 from harmonium.data.large.notices import each_warning_once
 from harmonium.data.large.opening import open_large, open_table
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def piecewise(method: Method) -> Method:
+def piecewise[Method: Callable[..., Any]](method: Method) -> Method:
     """For a method that takes rows and returns an array. A large result lies in a temporary file."""
 
     @functools.wraps(method)

@@ -101,7 +101,7 @@ class Units:
         )
 
     @classmethod
-    def of(cls, family: int, count: int) -> "Units":
+    def of(cls, family: int, count: int) -> Units:
         return cls(np.full(count, family))
 
     @functools.cached_property

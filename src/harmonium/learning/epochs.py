@@ -20,13 +20,13 @@ class Pool:
     weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, rows: Rows, weights: np.ndarray | None) -> "Pool":
+    def of(cls, rows: Rows, weights: np.ndarray | None) -> Pool:
         """Rows are sorted by content, so that their order in the table cannot affect the model."""
         members = np.argsort(rows.fingerprints)
         return cls(members) if weights is None else cls.weighted(members[weights[members] > 0], weights)
 
     @classmethod
-    def weighted(cls, members: np.ndarray, weights: np.ndarray) -> "Pool":
+    def weighted(cls, members: np.ndarray, weights: np.ndarray) -> Pool:
         """`weights` is by row number. Whole numbers repeat their rows."""
         weights = weights[members]
         if np.all(weights == np.round(weights)) and weights.sum() <= max(_MOST_REPEATED_ROWS, len(members)):
@@ -37,7 +37,7 @@ class Pool:
     def __len__(self) -> int:
         return len(self.members)
 
-    def split(self, n_held_out: int, seed: int) -> tuple["Pool", np.ndarray]:
+    def split(self, n_held_out: int, seed: int) -> tuple[Pool, np.ndarray]:
         """The rest of the pool, and the held-out rows."""
         if n_held_out == 0:
             return self, self.members[:0]
@@ -60,7 +60,7 @@ class Pool:
         """The rows of one pass, in the pool's order."""
         return self.members if self.weights is None else self.spread(len(self), generator.random())
 
-    def epochs(self, batch_size: int, seed: int) -> "Epochs":
+    def epochs(self, batch_size: int, seed: int) -> Epochs:
         return Epochs(self, batch_size, seed)
 
     def content(self, rows: Rows) -> list[np.ndarray]:
@@ -72,7 +72,7 @@ class Pool:
         weights = np.bincount(self.members, self.weights, n_rows)
         yield weights / weights.sum()
 
-    def subset(self, places: np.ndarray) -> "Pool":
+    def subset(self, places: np.ndarray) -> Pool:
         return Pool(self.members[places], None if self.weights is None else self.weights[places])
 
 

@@ -4,11 +4,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from harmonium.backends import current_ranks
-
-Result = TypeVar("Result")
 
 
 class _Dropped(KeyboardInterrupt):
@@ -46,7 +44,7 @@ def deferred_interrupt() -> Iterator[Interrupt]:
         raise KeyboardInterrupt
 
 
-def unless_interrupted(job: Callable[[], Result]) -> Result | None:
+def unless_interrupted[Result](job: Callable[[], Result]) -> Result | None:
     """Within `deferred_interrupt`, for a long job that changes nothing: Ctrl-C drops it at once."""
     interrupt = handler if isinstance(handler := _handler(), Interrupt) else Interrupt()
     try:

@@ -51,11 +51,11 @@ class StreamedPool(Pool):
     whole: Pool
 
     @classmethod
-    def on(cls, store: Store, weights: np.ndarray | None) -> "StreamedPool":
+    def on(cls, store: Store, weights: np.ndarray | None) -> StreamedPool:
         return cls._sampled(store, in_order(store.n_rows, weights))
 
     @classmethod
-    def _sampled(cls, store: Store, whole: Pool) -> "StreamedPool":
+    def _sampled(cls, store: Store, whole: Pool) -> StreamedPool:
         return cls(store.load_sample(_some(whole, store.sample_size)), store=store, whole=whole)
 
     def __len__(self) -> int:

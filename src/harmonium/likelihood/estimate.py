@@ -35,11 +35,11 @@ class Estimate:
         remarks = [self.method, "lower bound" * self.is_bound, "unreliable" * (not self.reliable), self.note]
         return f"{self.value:.4f}{interval} nats ({'; '.join(filter(None, remarks))})"
 
-    def plus(self, number: float) -> "Estimate":
+    def plus(self, number: float) -> Estimate:
         return replace(self, value=self.value + number, low=self.low + number, high=self.high + number)
 
-    def subtracted_from(self, number: float) -> "Estimate":
+    def subtracted_from(self, number: float) -> Estimate:
         return replace(self, value=number - self.value, low=number - self.high, high=number - self.low)
 
-    def with_note(self, note: str) -> "Estimate":
+    def with_note(self, note: str) -> Estimate:
         return replace(self, note="; ".join(filter(None, [self.note, note])))

@@ -107,7 +107,7 @@ class Machine:
         layers = [x if x.log_precision is None else replace(x, log_precision=next(given)) for x in layers]
         return replace(self, layers=tuple(layers), couplings=couplings)
 
-    def independent(self, biases: Sequence[np.ndarray]) -> "Machine":
+    def independent(self, biases: Sequence[np.ndarray]) -> Machine:
         """The same graph with these biases, no couplings and precisions of 1."""
         return self.with_parameters([*biases, *map(np.zeros_like, self.parameters[len(biases) :])])
 
@@ -186,7 +186,7 @@ class DeviceMachine:
         """Whether the layer has couplings within it."""
         return self.layout.layers[layer].couplings is not None
 
-    def record_move(self, program: Program, target: "DeviceMachine", shares: np.ndarray) -> None:
+    def record_move(self, program: Program, target: DeviceMachine, shares: np.ndarray) -> None:
         """Move the parameters this share of the way to those of `target`."""
         for own, other in zip(self.parameters, target.parameters, strict=True):
             program.blend(own, other, shares)

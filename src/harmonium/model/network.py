@@ -56,7 +56,7 @@ class Network(Machine):
         """From layer `first` to layer `last`."""
         return type(self)(self.layers[first : last + 1], chain(self.weights[first:last]))
 
-    def followed_by(self, other: "Network") -> Self:
+    def followed_by(self, other: Network) -> Self:
         return type(self)(self.layers + other.layers[1:], chain(self.weights + other.weights))
 
     def with_layer(self, units: Units) -> Self:

@@ -19,7 +19,7 @@ class Change(NamedTuple):
     shift: Any = 0.0
 
     @property
-    def inverse(self) -> "Change":
+    def inverse(self) -> Change:
         return Change(1 / self.scale, -self.shift / self.scale)
 
     @property
@@ -75,7 +75,7 @@ def to_zero_sum_gauge(machine: Machine) -> Machine:
     if sparse.issparse(inner):
         bias += inner @ uniform
         blocks = [np.eye(n) - k / n for n, k in zip(units.widths, is_categorical, strict=True)]
-        centre: Any = sparse.block_diag(blocks, format="csr")
+        centre: Any = sparse.block_diag([*map(sparse.coo_array, blocks)], format="csr")
         inner = sparse.csr_array(centre @ inner @ centre)
         inner = (inner + inner.T) / 2
     elif inner is not None:

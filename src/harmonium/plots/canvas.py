@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,8 +15,6 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # For the user
 _WIDTH = 10
 _LONGEST_LABEL = 32
 _MOST_TICKS = 48
-
-T = TypeVar("T")
 
 
 class Picture(Figure):
@@ -38,7 +36,7 @@ def panels(count: int, height: float = 3.2, per_row: int = 3) -> tuple[Picture, 
     return figure, axes
 
 
-def required(measurement: T | None, what: str) -> T:
+def required[T](measurement: T | None, what: str) -> T:
     if measurement is None:
         raise ValueError(f"This diagnosis has no {what} to draw.")
     return measurement

@@ -52,7 +52,7 @@ class Population:
 
     def on(
         self, program: Program, machine: DeviceMachine | None = None, *, fixed_parameters: bool = False
-    ) -> "Population":
+    ) -> Population:
         """The same chains and buffers, for another record or under another machine of the same shape."""
         other = copy.copy(self)
         other.program, other.machine, other.current = program, machine or self.machine, list(self.draws)

@@ -21,7 +21,7 @@ def read_variables(stream: IO[bytes]) -> dict[str, Any]:
     try:
         if scipy.io.matlab.matfile_version(stream)[0] == 1:
             stream = io.BytesIO(b"".join(_checked_pieces(memoryview(stream.read()))))
-        variables = scipy.io.loadmat(stream)
+        variables = scipy.io.loadmat(stream, spmatrix=False)
     except Exception as error:  # SciPy has no one class for a bad file.
         raise ValueError(
             f"this is truncated, damaged or not a MATLAB file of version 7 or below ({error!r}). "

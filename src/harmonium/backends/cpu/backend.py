@@ -25,6 +25,8 @@ from harmonium.backends.cpu.rows import Rows, directions
 from harmonium.backends.cpu.threads import thread_limit
 from harmonium.backends.interface import Backend
 from harmonium.formulas.units import Units
+lazy from harmonium.backends.cpu.kernels.identity import count_similar_rows
+lazy from harmonium.backends.cpu.rated_batches import RatedBatches
 
 
 class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
@@ -78,13 +80,9 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
 
     @staticmethod
     def rated_batches(program: Program, rows: Rows, n_levels: int, batches: np.ndarray) -> Any:
-        from harmonium.backends.cpu.rated_batches import RatedBatches
-
         return RatedBatches(program, rows, n_levels, batches)
 
     def count_similar_rows(self, codes: np.ndarray, n_matches: int) -> np.ndarray:
-        from harmonium.backends.cpu.kernels.identity import count_similar_rows
-
         return count_similar_rows(self.program(), codes, n_matches)
 
     @staticmethod

@@ -78,7 +78,7 @@ class States(NamedTuple):
     values: Floats3
 
     @classmethod
-    def zeros(cls, kind: int, n_rows: int, n_units: int, sizes: Longs1 | None = None) -> "States":
+    def zeros(cls, kind: int, n_rows: int, n_units: int, sizes: Longs1 | None = None) -> States:
         n_blocks = n_groups(n_units, WIDTH)
         bits = aligned_zeros((n_blocks, 0 if kind == DENSE else padded(n_rows, WIDTH)), np.uint64)
         values = aligned_zeros((n_blocks, 0 if kind == BINARY else padded(n_rows, ROW_GROUP), WIDTH))
@@ -97,7 +97,7 @@ class States(NamedTuple):
         if self.kind != BINARY:
             self.values[...] = Tiled(rows.shape, rows).tiles
 
-    def head(self, n_rows: int) -> "States":
+    def head(self, n_rows: int) -> States:
         """A view of the first rows."""
         return self._replace(n_rows=n_rows, sizes=np.array([n_rows], np.int64))
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, TypeAlias, get_origin
+from typing import Annotated, Any, get_origin
 
 import numpy as np
 from numba import cfunc, njit, types
@@ -29,20 +29,20 @@ from harmonium.backends.cpu.linking import HelperCompiler
 from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import F64, I64
 
-Floats1: TypeAlias = Annotated[np.ndarray, np.float32, 1]
-Floats2: TypeAlias = Annotated[np.ndarray, np.float32, 2]
-Floats3: TypeAlias = Annotated[np.ndarray, np.float32, 3]
-Doubles1: TypeAlias = Annotated[np.ndarray, np.float64, 1]
-Doubles2: TypeAlias = Annotated[np.ndarray, np.float64, 2]
-Bytes2: TypeAlias = Annotated[np.ndarray, np.uint8, 2]
-Ints1: TypeAlias = Annotated[np.ndarray, np.int32, 1]
-Ints2: TypeAlias = Annotated[np.ndarray, np.int32, 2]
-Ints3: TypeAlias = Annotated[np.ndarray, np.int32, 3]
-Longs1: TypeAlias = Annotated[np.ndarray, np.int64, 1]
-Longs2: TypeAlias = Annotated[np.ndarray, np.int64, 2]
-Words2: TypeAlias = Annotated[np.ndarray, np.uint64, 2]
-Words3: TypeAlias = Annotated[np.ndarray, np.uint64, 3]
-Thread: TypeAlias = np.intp | int  # Whatever is passed, the kernel sees the number of the thread that runs it.
+type Floats1 = Annotated[np.ndarray, np.float32, 1]
+type Floats2 = Annotated[np.ndarray, np.float32, 2]
+type Floats3 = Annotated[np.ndarray, np.float32, 3]
+type Doubles1 = Annotated[np.ndarray, np.float64, 1]
+type Doubles2 = Annotated[np.ndarray, np.float64, 2]
+type Bytes2 = Annotated[np.ndarray, np.uint8, 2]
+type Ints1 = Annotated[np.ndarray, np.int32, 1]
+type Ints2 = Annotated[np.ndarray, np.int32, 2]
+type Ints3 = Annotated[np.ndarray, np.int32, 3]
+type Longs1 = Annotated[np.ndarray, np.int64, 1]
+type Longs2 = Annotated[np.ndarray, np.int64, 2]
+type Words2 = Annotated[np.ndarray, np.uint64, 2]
+type Words3 = Annotated[np.ndarray, np.uint64, 3]
+type Thread = np.intp | int  # Whatever is passed, the kernel sees the number of the thread that runs it.
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -50,7 +50,7 @@ _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeli
 routine: Callable[[Any], Any] = njit(**_HELPER_OPTIONS)
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
-_KERNELS: list["Kernel"] = []
+_KERNELS: list[Kernel] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
 _COMPILING = threading.Lock()
 if sys.platform != "win32":
@@ -87,7 +87,7 @@ class Kernel:
                 return
             FunctionCache(entry).flush()  # A crash of the machine has cut its files short.
             self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
-        except (RuntimeError, OSError):
+        except RuntimeError, OSError:
             _say_once("compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a writable folder with room")
             self.compiled = cfunc(signature, **_OPTIONS)(entry)
 
@@ -121,7 +121,8 @@ class _Slot:
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
-        array: Any = annotation.__metadata__ if get_origin(annotation) is Annotated else (None, 0)
+        meaning = getattr(annotation, "__value__", annotation)
+        array: Any = meaning.__metadata__ if get_origin(meaning) is Annotated else (None, 0)
         self.dtype, self.ndim = array
         self.fields = [_Slot(annotation.__annotations__[name]) for name in getattr(annotation, "_fields", ())]
         if self.dtype:

@@ -11,6 +11,8 @@ from harmonium.backends.cpu.kernels.updates import Ascent, Side
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.recorder import Recorder
 from harmonium.backends.interface import LayerMoments
+lazy from harmonium.backends.cpu.kernels.edges import update_edges
+lazy from harmonium.backends.cpu.kernels.real_units import update_precision
 
 
 class GradientRecorder(Recorder):
@@ -28,8 +30,6 @@ class GradientRecorder(Recorder):
             self._by_blocks(updates.update_bias, layer.data, 8, layer.bias, layer.data, layer.model, gap, offset, slide)
             sides.append(Side(layer.data.n_units, gap, offset, NO_TILES))
             if layer.log_precision:
-                from harmonium.backends.cpu.kernels.real_units import update_precision
-
                 ascent, limit = layer.log_precision
                 self._by_blocks(update_precision, layer.data, 8, ascent, layer.data, layer.model, limit)
         real = {
@@ -86,8 +86,6 @@ class GradientRecorder(Recorder):
         return out
 
     def _update_edges(self, strengths: Ascent, inner: Inner, data: States, model: States, conditional: bool) -> None:
-        from harmonium.backends.cpu.kernels.edges import update_edges
-
         phases: list[np.ndarray] = []
         for states in data, model:
             turned = Turned.like(states).states

@@ -33,7 +33,7 @@ class Turned(NamedTuple):
     words: Words2
 
     @classmethod
-    def like(cls, states: States) -> "Turned":
+    def like(cls, states: States) -> Turned:
         shape = n_groups(states.n_rows, WIDTH), padded(states.n_units, ROW_GROUP), WIDTH
         words = aligned_zeros((shape[0], len(states.bits) * WIDTH), np.uint64)
         return cls(aligned_zeros(shape), aligned_zeros(shape), aligned_zeros(shape), words)

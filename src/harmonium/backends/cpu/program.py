@@ -16,6 +16,10 @@ from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.rows import Rows
 from harmonium.backends.cpu.tempering import Path, by_step_and_row
 from harmonium.formulas import units
+lazy from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_rows
+lazy from harmonium.backends.cpu.kernels.in_turn import sweep_in_turn
+lazy from harmonium.backends.cpu.kernels.real_units import activate_real, add_real_log_normalisers
+lazy from harmonium.backends.cpu.kernels.relaxation import relax
 
 
 class Program(GradientRecorder, ErrorRecorder):
@@ -73,16 +77,12 @@ class Program(GradientRecorder, ErrorRecorder):
         if inner is None or inner.units.is_binary:
             self._by_tiles(activation.activate, fields, 90 if draws else 40, path, *outputs)
         else:
-            from harmonium.backends.cpu.kernels.real_units import activate_real
-
             self._by_tiles(activate_real, fields, 200 if draws else 60, path, *_real_family(inner), *outputs)
 
     def clamp(self, states: States, free: States, given: States) -> None:
         self._by_blocks(activation.clamp, states, 4, states, free, given)
 
     def relax(self, means: States, targets: States, changes: States, free: States | None, tolerance: float) -> None:
-        from harmonium.backends.cpu.kernels.relaxation import relax
-
         self._by_tiles(relax, targets, 15, means, changes, free or NO_STATES, tolerance)
 
     def add_log_normalisers(
@@ -98,8 +98,6 @@ class Program(GradientRecorder, ErrorRecorder):
         if inner is None or inner.units.is_binary:
             self._by_tiles(tallies.add_log_normalisers, fields, 50, path, sign, tally.parts)
         else:
-            from harmonium.backends.cpu.kernels.real_units import add_real_log_normalisers
-
             self._by_tiles(add_real_log_normalisers, fields, 80, path, *_real_family(inner), sign, tally.parts)
 
     def add_linear_terms(
@@ -122,8 +120,6 @@ class Program(GradientRecorder, ErrorRecorder):
         distance: int,
         refusals: np.ndarray | None = None,
     ) -> None:
-        from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_rows
-
         swaps, refusals = np.zeros(these[0].n_rows, np.int64), np.zeros(0, np.float32) if refusals is None else refusals
         self.call(choose_swaps, 1, 40 * len(swaps), tally.parts, distance, self._next_key(), swaps, refusals)
         for first, second in zip(these, those, strict=True):
@@ -150,8 +146,6 @@ class Program(GradientRecorder, ErrorRecorder):
         means: bool,
         draws: States | None,
     ) -> None:
-        from harmonium.backends.cpu.kernels.in_turn import sweep_in_turn
-
         n_tasks, key = n_groups(fields.n_rows, WIDTH), self._next_key() if draws else 0
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
         dense = inner.dense_rows()

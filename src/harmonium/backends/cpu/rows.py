@@ -17,7 +17,7 @@ class Rows(NamedTuple):
     low: float  # At most 0.
     high: float  # At least 0.
     is_grey: bool  # Whether any value lies strictly between 0 and 1.
-    gaps: "Rows | None" = None  # 1 on the units of missing cells, where the matrix itself holds 0.
+    gaps: Rows | None = None  # 1 on the units of missing cells, where the matrix itself holds 0.
 
     @property
     def n_rows(self) -> int:
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     def n_columns(self) -> int:
         return self.source.n_columns
 
-    def with_gaps(self, gaps: "Rows") -> "Rows":
+    def with_gaps(self, gaps: Rows) -> Rows:
         return self._replace(gaps=gaps, fingerprints=self.fingerprints + np.pi * gaps.fingerprints)
 
 

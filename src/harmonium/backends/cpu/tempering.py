@@ -17,7 +17,7 @@ class Path(NamedTuple):
     base: Floats3
 
     @classmethod
-    def of(cls, n_units: int, betas: np.ndarray | None, base: Tiled | None) -> "Path":
+    def of(cls, n_units: int, betas: np.ndarray | None, base: Tiled | None) -> Path:
         return cls(by_step_and_row(betas), (base or Tiled((n_units,))).tiles)
 
 

@@ -12,8 +12,8 @@ from numba.core import cgutils
 F32, F64, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
-def _instruction(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[..., "Vector"]:
-    def emit(self: "Vector", other: Any) -> "Vector":
+def _instruction(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[..., Vector]:
+    def emit(self: Vector, other: Any) -> Vector:
         operands = [self.value, self.like(other).value][:: -1 if reflected else 1]
         if self.value.type.element in (F32, F64):
             # Fused multiply-adds are the only liberty taken: NaN and infinity keep their meaning.
@@ -23,7 +23,7 @@ def _instruction(on_floats: str, on_integers: str, reflected: bool = False) -> C
     return emit
 
 
-def _comparison(sign: str) -> Callable[..., "Vector"]:
+def _comparison(sign: str) -> Callable[..., Vector]:
     return lambda self, other: self.wrap(self.builder.fcmp_ordered(sign, self.value, self.like(other).value))
 
 
@@ -34,45 +34,45 @@ class Vector:
         self.builder, self.value = builder, value
 
     @classmethod
-    def repeat(cls, builder: Any, scalar: Any, width: int) -> "Vector":
+    def repeat(cls, builder: Any, scalar: Any, width: int) -> Vector:
         empty = ir.Constant(ir.VectorType(scalar.type, width), None)
         return cls(builder, builder.insert_element(empty, scalar, I32(0))).take([0] * width)
 
     def __len__(self) -> int:
         return int(self.value.type.count)
 
-    def wrap(self, value: Any) -> "Vector":
+    def wrap(self, value: Any) -> Vector:
         return Vector(self.builder, value)
 
-    def like(self, other: Any) -> "Vector":
+    def like(self, other: Any) -> Vector:
         """A number or a list of numbers as a vector of this type."""
         if isinstance(other, Vector):
             return other
         numbers = other if isinstance(other, list) else [other] * len(self)
         return self.wrap(ir.Constant(self.value.type, numbers))
 
-    def take(self, lanes: Sequence[int], more: "Vector | None" = None) -> "Vector":
+    def take(self, lanes: Sequence[int], more: Vector | None = None) -> Vector:
         """The given lanes of this vector followed by `more`."""
         indices = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return self.wrap(self.builder.shuffle_vector(self.value, (more or self).value, indices))
 
-    def cast(self, instruction: str, element: Any) -> "Vector":
+    def cast(self, instruction: str, element: Any) -> Vector:
         return self.wrap(getattr(self.builder, instruction)(self.value, ir.VectorType(element, len(self))))
 
-    def call(self, intrinsic: str) -> "Vector":
+    def call(self, intrinsic: str) -> Vector:
         signature = ir.FunctionType(self.value.type, [self.value.type])
         name = f"llvm.{intrinsic}.v{len(self)}f32"
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.wrap(self.builder.call(function, [self.value]))
 
-    def fold(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> Any:
+    def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Any:
         """Reduce to a scalar by halves: the same order, and so the same rounding, on any processor."""
         rest = self
         while (half := len(rest) // 2) > 0:
             rest = combine(rest.take(range(half)), rest.take(range(half, 2 * half)))
         return self.builder.extract_element(rest.value, I32(0))
 
-    def __neg__(self) -> "Vector":
+    def __neg__(self) -> Vector:
         return self.wrap(self.builder.fneg(self.value))
 
     __add__ = __radd__ = _instruction("fadd", "add")
@@ -132,7 +132,7 @@ class VectorNamespace:
         return ((bits >> 23) - 127).cast("sitofp", F32) * math.log(2) + self.log1p(mantissa - 1.0)
 
     @property
-    def special(self) -> "VectorNamespace":
+    def special(self) -> VectorNamespace:
         return self
 
     @staticmethod

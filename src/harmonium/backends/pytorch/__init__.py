@@ -4,6 +4,7 @@ from harmonium.backends.interface import Ranks
 from harmonium.backends.pytorch.backend import TorchBackend
 from harmonium.backends.pytorch.device import Device, find_place
 from harmonium.backends.pytorch.ranks import TorchRanks
+lazy from harmonium.backends.pytorch.fused.backend import FusedBackend
 
 _FUSED_ON = {"cuda"}
 
@@ -16,6 +17,4 @@ def torch_backend(name: str, n_threads: int | None, ranks: Ranks) -> TorchBacken
     place, ranks = find_place(name), ranks if isinstance(ranks, TorchRanks) else TorchRanks()
     if place.type not in _FUSED_ON:
         return TorchBackend(Device(place, n_threads, ranks, fused=False))
-    from harmonium.backends.pytorch.fused.backend import FusedBackend
-
     return FusedBackend(Device(place, n_threads, ranks, fused=True))

@@ -28,7 +28,7 @@ class Array:
             with device.working():
                 self.values.copy_(device.upload(values, np.float32))
 
-    def transposed(self) -> "Array":
+    def transposed(self) -> Array:
         view = copy.copy(self)
         view.shape, view.values, view.original = self.shape[::-1], self.values.T, self
         return view
@@ -79,7 +79,7 @@ class States:
             own = rows[self.device.ranks.share(self.n_rows)]
             self.values.copy_(self.device.upload(own, bool if self.is_binary else np.float32))
 
-    def head(self, n_rows: int) -> "States":
+    def head(self, n_rows: int) -> States:
         view = copy.copy(self)
         view._use(n_rows, None)
         return view

@@ -16,7 +16,7 @@ class TorchRanks(Ranks):
     """Rank k holds rows k, k + count, k + 2 · count and so on, so that a short batch is still shared evenly."""
 
     @classmethod
-    def joined(cls, place: torch.device) -> "TorchRanks":
+    def joined(cls, place: torch.device) -> TorchRanks:
         """The program's own process group if it has one, else a new one of all that `torchrun` started."""
         ranks = cls()
         if not distributed.is_available():

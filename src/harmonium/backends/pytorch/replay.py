@@ -29,7 +29,7 @@ class Operation:
     def touches(self, tensor: Tensor) -> bool:
         return self.changes([tensor]) or any(read is tensor for read in self.reads or ())
 
-    def must_follow(self, earlier: "Operation") -> bool:
+    def must_follow(self, earlier: Operation) -> bool:
         if self.reads is None or earlier.reads is None:
             return True
         return earlier.changes(self.reads + self.writes) or self.changes(earlier.reads)

@@ -14,6 +14,7 @@ from harmonium.data.large.npy_shards import NpyShards
 from harmonium.data.large.stream import Stream
 from harmonium.data.large.tables import LargeTable
 from harmonium.data.streams import extension_of, is_gzipped, is_shard
+lazy from harmonium.data.large.parquet_shards import ParquetShards
 
 _NPY = ".npy"
 
@@ -70,8 +71,6 @@ def open_shards(path: Path) -> LargeTable:
         raise ValueError(f"{fewer[0]}: this shard has another format than {more[0].name}. Keep one format in a folder.")
     if extension_of(paths[0]) == _NPY:
         return NpyShards(str(path), paths)
-    from harmonium.data.large.parquet_shards import ParquetShards  # Slow to import.
-
     return ParquetShards(str(path), paths)
 
 

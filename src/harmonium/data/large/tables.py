@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from harmonium.data.columns import rows_named
 
@@ -143,6 +144,4 @@ def joined(pieces: Iterable[Any]) -> Any:
     parts = [piece for piece in pieces if len(piece)]
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    import pandas as pd  # Slow to import, and most users of arrays never need it.
-
     return pd.concat(parts, ignore_index=True)

@@ -59,7 +59,7 @@ class Factor(NamedTuple):
     prepared: Longs2  # By a piece's first line / 4: 2 · (step + 1), plus one if it was listed.
 
     @classmethod
-    def of(cls, states: States, n_threads: int, *, transposed: bool = False, follow_flips: bool = False) -> "Factor":
+    def of(cls, states: States, n_threads: int, *, transposed: bool = False, follow_flips: bool = False) -> Factor:
         n_lines, depth = (states.n_units, states.n_rows) if transposed else (states.n_rows, states.n_units)
         n_lines = 0 if states.kind == DENSE else padded(n_lines, WIDTH)
         room = padded(depth, 2 * ROW_GROUP) + ROW_GROUP  # An odd number of cache lines spreads over the cache.

@@ -1,6 +1,6 @@
 """Count, for every row of small codes, the rows that nearly equal it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -10,15 +10,13 @@ from harmonium.backends.cpu.buffers import aligned_zeros, n_groups
 from harmonium.backends.cpu.compiler import Bytes2, Kernel, Longs2
 from harmonium.backends.cpu.lanes import pointer_to
 from harmonium.backends.cpu.vector import I64
-
-if TYPE_CHECKING:
-    from harmonium.backends.cpu.program import Program
+lazy from harmonium.backends.cpu.program import Program
 
 _SITES_AT_ONCE = 64
 _TILE_ROWS = 128
 
 
-def count_similar_rows(program: "Program", codes: np.ndarray, n_matches: int) -> np.ndarray:
+def count_similar_rows(program: Program, codes: np.ndarray, n_matches: int) -> np.ndarray:
     """How many rows, itself included, agree with each in at least `n_matches` columns. Runs the empty `program`."""
     n_rows, n_sites = codes.shape
     if codes.max(initial=0) > np.iinfo(np.uint8).max:

@@ -52,7 +52,7 @@ class Source(NamedTuple):
     entries: Floats1
 
     @classmethod
-    def of(cls, matrix: Any, scale: float) -> "Source":
+    def of(cls, matrix: Any, scale: float) -> Source:
         """`matrix` is C-ordered float32, float64 or uint8, or canonical CSR."""
         is_sparse = sparse.issparse(matrix)
         dense: Any = [
@@ -61,7 +61,7 @@ class Source(NamedTuple):
         ]
         parts = (matrix.indptr, matrix.indices, matrix.data) if is_sparse else ((), (), ())
         with np.errstate(over="ignore"):  # The scan reports what became infinite.
-            compressed: Any = [*map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32))]
+            compressed: Any = [*map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32), strict=True)]
         return cls(matrix.shape[1], scale, *dense, *compressed)
 
 

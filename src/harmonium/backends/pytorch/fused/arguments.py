@@ -42,7 +42,7 @@ class Product(NamedTuple):
     column_stride: int = 0
 
     @classmethod
-    def of(cls, states: Tensor, weights: Array) -> "Product":
+    def of(cls, states: Tensor, weights: Array) -> Product:
         matrix = weights.original or weights
         parts: Any = _halves(matrix) if states.dtype == torch.float16 else None
         first, second = (matrix.padded, None) if parts is None else (parts[0], parts[1] if len(parts) > 1 else None)
@@ -81,7 +81,7 @@ class Summary(NamedTuple):
     n_parts: int
 
     @classmethod
-    def of(cls, states: States, dtype: torch.dtype, rows_per_part: int) -> "Summary":
+    def of(cls, states: States, dtype: torch.dtype, rows_per_part: int) -> Summary:
         width, n_parts = states.padded.shape[1], -(-len(states.values) // rows_per_part)
         depth = states.device.padded(len(states.values))
         return cls(states.device.zeros(width, depth, dtype=dtype), depth, states.device.zeros(n_parts, width), n_parts)

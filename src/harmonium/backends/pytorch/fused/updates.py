@@ -29,7 +29,7 @@ class Side(NamedTuple):
     offset: Tensor | None
     width: int
 
-    def at(self, now: Now) -> "Side":
+    def at(self, now: Now) -> Side:
         return self._replace(n_data=self.n_data(now), n_model=self.n_model and self.n_model(now))
 
     def tensors(self) -> list[Tensor]:
