@@ -37,7 +37,8 @@ def check_number(name: str, value: Any, below: float = math.inf) -> float:
     if (
         isinstance(value, bool)
         or not isinstance(value, numbers.Real)
-        or not 0 <= value < min(below, sys.float_info.max)
+        or value < 0
+        or not value < min(below, sys.float_info.max)
     ):
         raise ValueError(f"{name} must be a number in [0, {below}), not {value!r}.")
     return float(value)
