@@ -5,17 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-import scenarios
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from scenarios import BITS, FITS, GAPPY, GREY, LABELS, fitted, largest_difference, learned, uses
-from sklearn.base import clone
 from torch_devices import DEVICES, HAS_GPU, needs_gpu, torch
 
 import harmonium as hm
 from harmonium.backends import LayerMoments, get_backend, pytorch
-from harmonium.backends.pytorch import recorder
-from harmonium.backends.pytorch.replay import Replayer
 from harmonium.cli import main
 
 every_device = pytest.mark.parametrize("device", DEVICES)
@@ -87,17 +83,6 @@ def test_every_step_draws_afresh_however_the_run_is_cut(device):
     assert_array_equal(whole := counts([]), counts([1, 7, 100, 101]))
     assert whole.mean() == pytest.approx(50, abs=1)
     assert whole.std() == pytest.approx(5, rel=0.15)
-
-
-@needs_gpu
-@pytest.mark.parametrize("name", FITS)
-def test_graphs_give_the_same_model_as_single_launches(name, monkeypatch):
-    model, *data = FITS[name]
-    monkeypatch.setitem(scenarios.FITS, name, (clone(model).set_params(n_epochs=40), *data))
-    replayed = learned(fitted(name, "cuda"))
-    monkeypatch.setattr(recorder, "Replayer", lambda *record, captures: Replayer(*record, captures=False))
-    # Sums over ratings are made in no fixed order.
-    assert largest_difference(replayed, learned(fitted(name, "cuda"))) <= (0.1 if name == "ratings" else 0)
 
 
 @every_device

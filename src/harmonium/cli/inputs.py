@@ -94,7 +94,7 @@ def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) 
     encoding, head = model.encoding_, glimpse(table)
     if sparse.issparse(table):
         return table
-    dtypes = set(head.dtypes) if isinstance(head, pd.DataFrame) else {head.dtype}
+    dtypes = {head.dtype} if isinstance(head, np.ndarray) else set(head.dtypes)
     if dtypes == {np.dtype("U1")} and "categorical" not in encoding.column_units:
         raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
     takes_fractions = may_rescale and encoding.is_plain and encoding.pixel_scale == 1

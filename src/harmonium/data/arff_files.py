@@ -4,8 +4,8 @@ import io
 import re
 from typing import IO
 
-import arff
-import pandas as pd
+lazy import arff
+lazy import pandas as pd
 
 from harmonium.data.cells import PLAIN_WHOLE_NUMBER
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
+lazy import pyarrow as pa
+lazy import pyarrow.csv
 
 from harmonium.data.cells import is_text
 from harmonium.data.grid import Grid

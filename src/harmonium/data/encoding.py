@@ -10,7 +10,7 @@ from scipy import sparse
 from harmonium.backends import Backend, Rows
 from harmonium.data import ratings, unit_choice
 from harmonium.data.alphabets import ALPHABET_NAMES, letter_codes
-from harmonium.data.columns import Cells, Words
+from harmonium.data.columns import Cells, Words, as_index
 from harmonium.data.frames import CONTAINERS, Patch, Table, as_table
 from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
@@ -182,7 +182,9 @@ class Encoding(Schema):
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)
-        found["means"], found["deviations"] = unit_choice.moments(cells.numbers[:, chosen == GAUSSIAN])
+        found["means"], found["deviations"] = unit_choice.moments(
+            cells.numbers[:, as_index(np.flatnonzero(chosen == GAUSSIAN))]
+        )
         encoding = cls.of(kinds, {int(columns[column]): values for column, values in categories.items()}, **found)
         cells = cells.without(np.flatnonzero(chosen == IGNORED).tolist())
         return encoding, encoding._encode_cells(backend, table, encoding.modelled, cells)

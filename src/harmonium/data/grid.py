@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
+lazy import pandas as pd
+lazy import pyarrow as pa
 
 from harmonium.data.cells import is_text
 from harmonium.data.layout import Layout, Row

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.parquet
 
 
 def read_parquet(stream: IO[bytes]) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.columns import Cells, Words, meaning, plain_number
+from harmonium.data.columns import Cells, Words, as_index, cached_runs, meaning, plain_number
 from harmonium.data.schema import SPINS, Schema, listed
 from harmonium.data.table import ROUNDING, check_finite, first_place, out_of_range
 from harmonium.errors import UnseenValueWarning
@@ -28,12 +28,13 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
     """`column_states`, and which of its gaps are values that the schema does not know."""
     check_finite(cells)
     numbers, gaps = cells.numbers, cells.gaps()
-    states = np.empty(numbers.shape, np.float32)
+    states, gaussians, plains = np.empty(numbers.shape, np.float32), as_index(schema.gaussians), as_index(schema.plains)
     with np.errstate(over="ignore"):
-        states[:, schema.gaussians] = standardised(schema, numbers[:, schema.gaussians])
-        states[:, schema.plains] = plain = numbers[:, schema.plains] / np.float32(schema.pixel_scale)
+        for rows in cached_runs(numbers):
+            states[rows, gaussians] = standardised(schema, numbers[rows, gaussians])
+        states[:, plains] = plain = numbers[:, plains] / np.float32(schema.pixel_scale)
     is_unseen = np.zeros(numbers.shape, bool)
-    is_unseen[:, schema.plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
+    is_unseen[:, plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
     for column, text in cells.words.items():
         is_unseen[:, column] |= text.codes >= 0
     for categories, columns in schema.groups:

@@ -4,10 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
+lazy import pandas as pd
 
 from harmonium.data.schema import listed
 from harmonium.data.unit_choice import moments

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from harmonium.data.cells import (
     BOOLEANS,
@@ -26,7 +26,7 @@ _WHOLE = r"^-?[0-9]+$"
 class TextColumn(NamedTuple):
     """Each distinct cell is kept once, so that it is parsed once."""
 
-    words: pa.Array
+    words: Any  # An Arrow array. Naming the type here would load PyArrow.
     codes: np.ndarray
 
     @classmethod

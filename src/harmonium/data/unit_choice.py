@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, is_whole, meaning
+from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, as_index, cached_runs, is_whole, meaning
 from harmonium.data.frames import Table
 from harmonium.data.names import match_names
 from harmonium.data.schema import (
@@ -84,16 +84,16 @@ def choose_units(cells: Cells, wished: np.ndarray, pixel_scale: int) -> tuple[np
     kinds, numbers = wished.copy(), cells.numbers
     has_labels = np.isin(np.arange(len(kinds)), [*cells.words, *cells.declared])
     is_open = ~has_labels & (kinds != GAUSSIAN) & (kinds != CATEGORICAL)
-    in_range = ~((numbers < -ROUNDING) | (numbers > pixel_scale + ROUNDING)).any(axis=0)
-    is_open &= ~((kinds == BINARY) & in_range)
+    shades = numbers[:, as_index(np.flatnonzero(kinds == BINARY))]
+    is_open[kinds == BINARY] &= ((shades < -ROUNDING) | (shades > pixel_scale + ROUNDING)).any(axis=0)
 
     # A column that happens to be constant takes the two values that the rest of the table has.
     categories: Categories = {}
     is_spin = (kinds == SPIN) | (is_open.all() and numbers.shape[1] > 1)
     for pair, asked in (SPINS, is_spin), ((0, 1), kinds == SPIN):
         columns = np.flatnonzero(is_open & asked)
-        part = numbers[:, columns]
-        if len(columns) and ((part == pair[0]) | (part == pair[1]) | np.isnan(part)).all():
+        parts = (numbers[rows, as_index(columns)] for rows in cached_runs(numbers))
+        if len(columns) and all(((part == pair[0]) | (part == pair[1]) | np.isnan(part)).all() for part in parts):
             categories |= dict.fromkeys(columns.tolist(), pair)
             kinds[columns[kinds[columns] == AUTO]], is_open[columns] = BINARY, False
 
@@ -112,15 +112,19 @@ def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, gaps aside. A constant column has the deviation 1."""
-    is_gap, peaks = np.isnan(numbers), np.fmax.reduce(np.abs(numbers), axis=0).astype(np.float64)
+    runs = [numbers[rows] for rows in cached_runs(numbers)]
+    peaks = np.fmax.reduce([np.fmax.reduce(np.abs(run), axis=0) for run in runs]).astype(np.float64)
     peaks[~(peaks > 0)] = 1
-    values = numbers / peaks  # Squares would overflow or vanish on extreme scales.
-    values[is_gap] = 0
-    counts = np.maximum(len(values) - is_gap.sum(axis=0), 1)
-    means = values.sum(axis=0) / counts
-    values -= means
-    values[is_gap] = 0
-    deviations = np.sqrt(np.einsum("ij,ij->j", values, values) / counts) * peaks
+    counts = np.maximum(len(numbers) - np.isnan(numbers).sum(axis=0), 1)
+
+    def distances(run: np.ndarray, centres: Any) -> np.ndarray:
+        values = run / peaks  # Squares would overflow or vanish on extreme scales.
+        values -= centres
+        values[np.isnan(run)] = 0
+        return values
+
+    means = sum(distances(run, 0).sum(axis=0) for run in runs) / counts
+    deviations = np.sqrt(sum(np.einsum("ij,ij->j", *[distances(run, means)] * 2) for run in runs) / counts) * peaks
     return means * peaks, np.where(deviations > 0, deviations, 1)
 
 

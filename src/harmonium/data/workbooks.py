@@ -8,9 +8,9 @@ from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
-import python_calamine as calamine
-import xlsxwriter
+lazy import pandas as pd
+lazy import python_calamine as calamine
+lazy import xlsxwriter
 
 from harmonium.data.grid import Grid
 from harmonium.data.layout import HEAD_ROWS, Row, find_layout

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+lazy import pandas as pd
 
 from harmonium.data.cells import escape, is_text
 from harmonium.data.streams import extension_of, file_errors, open_output

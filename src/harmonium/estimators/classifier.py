@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
+lazy from sklearn.metrics import accuracy_score
 
 from harmonium.data.large.target_column import split_target
 from harmonium.data.schema import listed

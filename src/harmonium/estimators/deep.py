@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows
 from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded
+from harmonium.data.frames import frame_library
 from harmonium.data.large.staging import Staging, rows_for_others
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
@@ -270,7 +270,7 @@ class DeepModel(ResumableModel):
         """For a pass through the network. A scaler that put the training rows in [0, 1] lets new ones overshoot."""
         check_is_fitted(self)
         encoding = self.encoding_
-        is_dense = isinstance(X, np.ndarray | pd.DataFrame) and X.shape[1:] == (encoding.n_columns,)
+        is_dense = (isinstance(X, np.ndarray) or frame_library(X) == "pandas") and X.shape[1:] == (encoding.n_columns,)
         if (
             is_dense
             and encoding.is_plain

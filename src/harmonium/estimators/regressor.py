@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
+lazy from sklearn.metrics import r2_score
 
 from harmonium.data.large.target_column import split_target
 from harmonium.data.targets import labelled_weights, read_values, weighted_moments

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
+lazy from scipy import optimize
 
 from harmonium.backends import Backend, Rows
 from harmonium.learning.epochs import Pool

@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.cluster.vq import kmeans, vq
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
+lazy from scipy.cluster.vq import kmeans, vq
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.spatial.distance import cdist
 
 from harmonium.likelihood.annealing import effective_count
 from harmonium.likelihood.posterior import Inference

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import eigsh
+lazy from scipy.sparse.linalg import eigsh
 
 from harmonium.model.machine import VISIBLE, Machine
 from harmonium.model.matrices import scaled

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-import scipy.io
+lazy import scipy.io
 
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15

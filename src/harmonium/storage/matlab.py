@@ -3,7 +3,7 @@
 import os
 
 import numpy as np
-import scipy.io
+lazy import scipy.io
 
 from harmonium.errors import ModelFileError
 from harmonium.storage.atomic import atomic_write

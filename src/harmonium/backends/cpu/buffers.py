@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harmonium.backends.cpu.compiler import Floats3, Longs1, Words2, inline
+from harmonium.backends.cpu.compiler import Floats3, Longs1, Words2, address_of, inline
 from harmonium.backends.cpu.lanes import WIDTH, load, where
 
 # What states hold: bits alone; values, with bits that mark the non-zero ones; values alone.
@@ -29,7 +29,7 @@ def padded(count: int, size: int) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """Zeros that start on a cache line; a vector that straddles two costs two loads."""
     raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -address_of(raw) % 64
     return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
 
 

@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from ctypes import addressof, c_char
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, get_origin
@@ -25,7 +26,7 @@ from numba.extending import intrinsic
 
 from harmonium import formulas
 from harmonium.backends.cpu.lanes import array_at
-from harmonium.backends.cpu.linking import HelperCompiler
+from harmonium.backends.cpu.linking import HelperCompiler, cached_code
 from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import F64, I64
 
@@ -83,7 +84,7 @@ class Kernel:
         signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
         try:
             with suppress(EOFError, pickle.UnpicklingError):
-                self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
+                self.compiled = cached_code(entry, signature) or cfunc(signature, cache=True, **_OPTIONS)(entry)
                 return
             FunctionCache(entry).flush()  # A crash of the machine has cut its files short.
             self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
@@ -116,6 +117,11 @@ def compile_kernels() -> None:
         is_abandoned = True
 
 
+def address_of(array: np.ndarray) -> int:
+    """For a C-ordered array. `array.ctypes` takes four times as long, which is a fifth of a small job."""
+    return addressof(c_char.from_buffer(array)) if array.size and array.flags.writeable else array.ctypes.data
+
+
 class _Slot:
     """One argument: how Python packs it and how compiled code unpacks it."""
 
@@ -136,7 +142,7 @@ class _Slot:
         if self.dtype:
             if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
                 raise TypeError(f"A kernel expected {self.kind}, not {value.dtype} of shape {value.shape}.")
-            words += (value.ctypes.data, *value.shape)
+            words += (address_of(value), *value.shape)
         elif self.fields:
             for field, part in zip(self.fields, value, strict=True):
                 field.pack(part, words)

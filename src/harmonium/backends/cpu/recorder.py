@@ -6,7 +6,7 @@ import numpy as np
 
 from harmonium.backends.cpu import scheduler
 from harmonium.backends.cpu.buffers import MOST_TILE_ROWS, ROW_GROUP, States, Tiled, n_groups, padded
-from harmonium.backends.cpu.compiler import Kernel, compile_kernels
+from harmonium.backends.cpu.compiler import Kernel, address_of, compile_kernels
 from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.tallies import Tally
@@ -45,7 +45,7 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
             compile_kernels()
         words = kernel.pack(*arguments)
         self._kept_alive += words, arguments
-        self._calls.append([kernel.compiled.address, words.ctypes.data, n_tasks, self._period, 1])
+        self._calls.append([kernel.compiled.address, address_of(words), n_tasks, self._period, 1])
         self._fusing = None
         self._cycles += (cycles + 200) / self._period
         self._elapsed += (elapsed_cycles(cycles, n_tasks, self._n_threads) + 200) / self._period

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, inline
+from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, address_of, inline
 from harmonium.backends.cpu.lanes import pointer_to
 from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import I32, I64
@@ -27,6 +27,7 @@ ADDRESS, ARGUMENTS, N_TASKS, PERIOD, N_FUSED = range(5)
 _SPINS_BEFORE_YIELDING = 20_000
 _WORDS_APART = 16  # Counters on separate cache lines do not slow each other.
 _TASK_BITS = 28
+_KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
 
 if sys.platform == "win32":
     _YIELD = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
@@ -41,7 +42,7 @@ def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> N
 
     # The default argument keeps the memory alive even if a second interrupt abandons the threads.
     def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
-        _work.compiled.ctypes(words.ctypes.data_as(ctypes.POINTER(ctypes.c_int64)), start, 0, thread)
+        _KERNEL(_work.compiled.address)(address_of(words), start, 0, thread)
 
     try:
         helpers = started(partial(work, thread) for thread in range(1, n_threads))

@@ -11,7 +11,7 @@ from harmonium.backends.interface import Program
 from harmonium.backends.pytorch import host
 from harmonium.backends.pytorch.buffers import Array, Ascent, Inner, States, Tally
 from harmonium.backends.pytorch.device import Device
-from harmonium.backends.pytorch.replay import Operation, Replayer
+from harmonium.backends.pytorch.replay import GRAPHS_ON, Operation, Replayer
 from harmonium.backends.pytorch.timetable import WINDOW, Entry, Now, Timetable
 
 _SECONDS_PER_SLICE = 0.1
@@ -26,7 +26,7 @@ class Recorder(Program[Array, States, Tally, Inner, Ascent]):
         super().__init__(seed, _SECONDS_PER_SLICE * 1e9)
         self.device, self.timetable = device, Timetable(device)
         self.operations: list[Operation] = []
-        self.needs_host = device.place.type != "cuda" or device.ranks.count > 1  # Then no graph can be captured.
+        self.needs_host = device.ranks.count > 1  # Then no graph can be captured.
         self._replayer: Replayer | None = None
         self._row_numbers: dict[int, Tensor] = {}
 
@@ -45,7 +45,8 @@ class Recorder(Program[Array, States, Tally, Inner, Ascent]):
             if self._replayer is None:
                 self._finish_record()
                 self.timetable.close()
-                self._replayer = Replayer(self.operations, self.timetable.places, captures=not self.needs_host)
+                captures = self.device.place.type in GRAPHS_ON and not self.needs_host
+                self._replayer = Replayer(self.operations, self.timetable.places, captures=captures)
             for first in range(start, stop, self.timetable.steps_at_once):
                 records = self.timetable.records(first, min(first + self.timetable.steps_at_once, stop))
                 done = 0

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from harmonium.backends.pytorch.timetable import Now
 
+GRAPHS_ON = {"cuda"}
 _N_STREAMS = 3
 _MOST_JOINED_OPERATIONS = 48  # A longer step keeps the GPU busy on its own, and is slow to capture many times over.
 _capturing = threading.Lock()

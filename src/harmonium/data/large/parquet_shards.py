@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from harmonium.data.large.agreement import check_agreement
 from harmonium.data.large.tables import LargeTable

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import pandas as pd
+lazy import pandas as pd
 
 from harmonium.data.large.opening import open_table
 from harmonium.data.large.tables import AdaptedTable, LargeTable, joined

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from harmonium.data.streams import extension_of, open_output
 from harmonium.data.writers import SEPARATOR_OF
