@@ -36,7 +36,7 @@ papers: .venv/installed
 	for paper in $(PAPERS); do $(BIN)/python benchmarks/$$paper.py "$(or $(DATA),$(error give DATA=FOLDER))" || exit; done
 
 reliability: .venv/installed-dev
-	$(BIN)/python -m pytest --thorough tests/test_kills.py tests/test_fuzzing.py
+	$(BIN)/python -m pytest --thorough tests/test_kills.py tests/test_fuzzing.py tests/test_runtime.py
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest --thorough tests/test_bounds.py tests/test_kernels.py
 	$(BIN)/python benchmarks/reliability.py
 	$(BIN)/python benchmarks/installation.py

@@ -1,6 +1,5 @@
 """Short fits that together use every primitive. All back ends draw the same random numbers, so results nearly agree."""
 
-import warnings
 
 import numpy as np
 from scipy import sparse
@@ -45,11 +44,10 @@ FITS = {
 
 def fitted(name, device):
     model, *data = FITS[name]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        # Upper layers train on rounded means, whose last bits pick the random numbers. So stacks start alike.
-        if "pretraining_epochs" in model.get_params():
-            return clone(model).fit(*data).set_params(device=device, warm_start=True).fit(*data)
-        return clone(model).set_params(device=device).fit(*data)
+    # Upper layers train on rounded means, whose last bits pick the random numbers. So stacks start alike.
+    if "pretraining_epochs" in model.get_params():
+        return clone(model).fit(*data).set_params(device=device, warm_start=True).fit(*data)
+    return clone(model).set_params(device=device).fit(*data)
 
 
 def learned(model):

@@ -1,7 +1,9 @@
 """The PyTorch back end against the CPU's, and tensors in and out."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +51,15 @@ def test_flips_at_falling_temperatures_agree_with_the_cpu(route):
     model = fitted("pseudo-likelihood", "cpu")
     expected = model.anneal(n_runs=5, n_steps=2, random_state=0)[0]
     assert_array_equal(model.set_params(device=route[0]).anneal(n_runs=5, n_steps=2, random_state=0)[0], expected)
+
+
+def test_the_kernels_compile_for_a_gpu():
+    pytest.importorskip("triton")
+    command = [sys.executable, "-W", "error", Path(__file__).with_name("compile_for_gpu.py")]
+    done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
+    assert {"compute_layer", "update_weights", "sweep", "add_terms", "fill_uniform"} <= {*done.stdout.split()}, (
+        done.stderr
+    )
 
 
 def test_refreshed_rows_reach_the_device(route):

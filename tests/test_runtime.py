@@ -80,18 +80,13 @@ def test_kernels_compile_once_with_a_message_and_again_if_the_cache_is_damaged(t
     assert cut.stat().st_size
 
 
-@pytest.mark.parametrize(
-    "environment",
-    [
-        pytest.param({"NUMBA_BOUNDSCHECK": "1"}, id="bounds checked"),
-        pytest.param({"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, id="oldest processor"),
-    ],
-)
-def test_kernels_pass_when_compiled_otherwise(environment, tmp_path):
-    files = [
-        str(Path(__file__).with_name(f"test_{name}.py"))
-        for name in ("kernels", "general_mathematics", "tables", "bounds")
-    ]
+BOUNDS_CHECKED, OLDEST_PROCESSOR = {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+
+
+@pytest.mark.parametrize("environment", [BOUNDS_CHECKED, OLDEST_PROCESSOR], ids=["bounds checked", "oldest processor"])
+def test_kernels_pass_when_compiled_otherwise(environment, tmp_path, is_thorough):
+    names = ["kernels", *["general_mathematics", "tables", "bounds"] * (is_thorough or environment is BOUNDS_CHECKED)]
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
     some = "test_kernels or test_bounds or mixed or relu or blocks or unrated or empty_rows"
     done = python(
         "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", some, *files, NUMBA_CACHE_DIR=str(tmp_path), **environment

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from harmonium.backends.pytorch.buffers import Array, States
 
+COMPILING = {"enable_fp_fusion": True}  # For every launch: Triton warns that its default will change.
 _LARGEST_HALF = 3e4  # Float16 ends at 65,504.
 
 
@@ -24,7 +25,7 @@ class Tiling(NamedTuple):
 
     def options(self) -> dict[str, int]:
         shape = {"ROWS": self.rows, "COLUMNS": self.columns, "DEPTH": self.depth}
-        return {**shape, "num_warps": self.num_warps, "num_stages": self.num_stages}
+        return {**shape, "num_warps": self.num_warps, "num_stages": self.num_stages, **COMPILING}
 
 
 class Product(NamedTuple):

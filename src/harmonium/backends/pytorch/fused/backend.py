@@ -9,7 +9,7 @@ from torch import Tensor
 from harmonium.backends.pytorch.backend import TorchBackend
 from harmonium.backends.pytorch.buffers import Array, Inner, States, Tally
 from harmonium.backends.pytorch.fused import layer_kernels, sweep_kernel
-from harmonium.backends.pytorch.fused.arguments import Product
+from harmonium.backends.pytorch.fused.arguments import COMPILING, Product
 from harmonium.backends.pytorch.fused.layers import is_by_row, padded_of
 from harmonium.backends.pytorch.fused.updates import FusedUpdates
 from harmonium.backends.pytorch.timetable import Now
@@ -49,7 +49,7 @@ class FusedProgram(FusedUpdates):
         graph, beta = inner.graph if inner.is_sparse else None, None if betas is None else self.factors(betas)
         key, share = self._next_key() if draws else 0, self.share(fields)
         mode = "mean" if not draws else "metropolis" if metropolis else "draw"
-        shape = {"ROWS": _CHAINS_PER_PROGRAM, "SITES": per_panel, "LEVELS": levels}
+        shape = {"ROWS": _CHAINS_PER_PROGRAM, "SITES": per_panel, "LEVELS": levels, **COMPILING}
         products: list[Product] = []
 
         def sweep(now: Now) -> None:
@@ -103,7 +103,7 @@ class FusedProgram(FusedUpdates):
         def add(now: Now) -> None:
             betas = beta(now) if beta else None
             path = betas, base and base.padded, scale(now), now.number, share(now)
-            kernel(*layer, factors, stride, *path, is_by_row(betas), is_by_row(scale(now)), _TALLIED_ROWS)
+            kernel(*layer, factors, stride, *path, is_by_row(betas), is_by_row(scale(now)), _TALLIED_ROWS, **COMPILING)
 
         reads = padded_of(states, base) + ([] if factors is None else [factors])
         self.record(add, 100 * states.values.numel(), reads, [tally.sums])

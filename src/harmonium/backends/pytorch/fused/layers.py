@@ -13,7 +13,7 @@ from harmonium.backends.pytorch import host
 from harmonium.backends.pytorch.backend import Program
 from harmonium.backends.pytorch.buffers import Array, Inner, States
 from harmonium.backends.pytorch.fused import layer_kernels, tilings
-from harmonium.backends.pytorch.fused.arguments import Product, Share, Summary, Tiling
+from harmonium.backends.pytorch.fused.arguments import COMPILING, Product, Share, Summary, Tiling
 from harmonium.backends.pytorch.fused.philox import fill_uniform
 from harmonium.backends.pytorch.fused.residents import Resident
 from harmonium.backends.pytorch.timetable import Entry, Now
@@ -106,7 +106,7 @@ class FusedLayers(Program):
 
         def fill(now: Now) -> Tensor:
             out = torch.empty(shape, dtype=torch.float32, device=device.place)
-            fill_uniform[shape[0] // 32, shape[1] // 64](out, shape[1], key, now.number, numbers, ROWS=32)
+            fill_uniform[shape[0] // 32, shape[1] // 64](out, shape[1], key, now.number, numbers, ROWS=32, **COMPILING)
             return out[: len(rows), :n_columns]
 
         return fill

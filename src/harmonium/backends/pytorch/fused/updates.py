@@ -8,7 +8,7 @@ from torch import Tensor
 
 from harmonium.backends.pytorch.buffers import Array, Ascent, States
 from harmonium.backends.pytorch.fused import tilings, update_kernels
-from harmonium.backends.pytorch.fused.arguments import Optimiser, Summary, round_for_training
+from harmonium.backends.pytorch.fused.arguments import COMPILING, Optimiser, Summary, round_for_training
 from harmonium.backends.pytorch.fused.layers import FusedLayers, Launch, padded_of, summarise
 from harmonium.backends.pytorch.gradients import Coupling, Layer, dense_couplings
 from harmonium.backends.pytorch.timetable import Entry, Now
@@ -173,7 +173,16 @@ class FusedUpdates(FusedLayers):
         optimiser, kernel = self._optimiser(bias), update_kernels.update_bias[(side.width // _UNITS_PER_PROGRAM,)]
 
         def update(now: Now) -> None:
-            kernel(optimiser(now), side.at(now), drifts, len(drifts), slide, UNITS=_UNITS_PER_PROGRAM, num_warps=2)
+            kernel(
+                optimiser(now),
+                side.at(now),
+                drifts,
+                len(drifts),
+                slide,
+                UNITS=_UNITS_PER_PROGRAM,
+                num_warps=2,
+                **COMPILING,
+            )
 
         offsets = [] if side.offset is None else [side.offset]
         self.record(update, 0, [*side.tensors(), drifts], padded_of(bias.parameter) + offsets)
