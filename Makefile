@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled when first used, and kept. Compiling all of them would double the time of setting up.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-torch gpu lint bench quality papers reliability
 
@@ -18,8 +21,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The peers get the BLAS kernels that they would pick themselves, and harmonium keeps bytecode as they do.
-UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE
+# The peers get the BLAS kernels that they would pick themselves.
+UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 bench: .venv/installed-bench
 	$(UNTUNED) $(BIN)/python benchmarks/speed.py $(if $(DATA),"$(DATA)") $(if $(ONLY),--only "$(ONLY)") $(if $(PEERS),--peers "$(PEERS)")
@@ -43,9 +46,9 @@ reliability: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 .venv/installed-%: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) ".[$*]"
 	touch $@

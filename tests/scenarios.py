@@ -1,6 +1,5 @@
 """Short fits that together use every primitive. All back ends draw the same random numbers, so results nearly agree."""
 
-
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
