@@ -19,8 +19,10 @@ class Program(TallyRecorder, GradientRecorder):
 
 
 class TorchBackend(Backend[Array, States, Tally, Inner, Ascent]):
+    breadth = 32
+
     def __init__(self, device: Device) -> None:
-        self.device, self.ranks, self.breadth = device, device.ranks, 32 if device.is_gpu else 4
+        self.device, self.ranks = device, device.ranks
 
     def program(self, seed: Any = 0) -> Program:
         return Program(self.device, seed)
