@@ -1,4 +1,4 @@
-"""Tile shapes, measured on an H100. The largest that still gives every multiprocessor a tile is the fastest."""
+"""Tile shapes: the largest that still gives each of an H100's multiprocessors a tile."""
 
 from typing import Any
 
