@@ -69,8 +69,8 @@ class NpyShards(LargeArray):
 
     @contextmanager
     def _opened(self, shard: int) -> Iterator[Any]:
-        """Anew each time, as there may be more shards than a process can keep open."""
-        with file_errors(self.names[shard]), open(self.names[shard], "rb") as file:
+        """Anew each time, as there may be more shards than a process can keep open. A buffer would fetch unwanted rows."""
+        with file_errors(self.names[shard]), open(self.names[shard], "rb", buffering=0) as file:
             yield file
 
 

@@ -92,6 +92,8 @@ class Staging(Encoded):
 
     def _load(self, first: int, numbers: np.ndarray) -> np.ndarray:
         if not np.array_equal(self._loaded.get(first, ()), numbers):
+            if first not in self._loaded:  # Nothing has asked the disk for these rows yet.
+                self._expect(numbers)
             with ThreadPoolExecutor(self._n_threads) as pool:
                 list(pool.map(self._read, *zip(*self._tasks(first, numbers), strict=True)))
             self.stream.source.release()
