@@ -69,7 +69,7 @@ class NpyShards(LargeArray):
 
     @contextmanager
     def _opened(self, shard: int) -> Iterator[Any]:
-        """Anew each time, as there may be more shards than a process can keep open. A buffer would fetch unwanted rows."""
+        """Anew each time, as a process may not keep so many open. A buffer would fetch unwanted rows."""
         with file_errors(self.names[shard]), open(self.names[shard], "rb", buffering=0) as file:
             yield file
 
