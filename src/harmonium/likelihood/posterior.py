@@ -130,7 +130,8 @@ class Inference:
         if len(slow := np.flatnonzero(is_unsettled)):
             later, is_unsettled = self._mean_field(states[slow], gaps[slow], MEAN_FIELD_SWEEPS)
             for layer, settled in zip(means, later, strict=True):
-                layer[slow] = settled
+                if layer is not states:
+                    layer[slow] = settled
         if not self.weighs:
             bounds = np.zeros(len(states))
         elif gaps.any() or not all(self.layout.layers[k].units.is_binary for k in self.layout.hidden):
@@ -154,9 +155,10 @@ class Inference:
         totals = backend.tally(batch.values[VISIBLE].n_rows, max(self.machine.sizes))
         for program, changes in itertools.product([batch.program, later], mean_field.changes.values()):
             program.add_linear_terms(totals, changes, changes)
-        means, ending = [np.empty((len(states), n), np.float32) for n in self.machine.sizes], backend.program()
-        for layer, out in zip(batch.current, means, strict=True):
-            ending.write(layer, out)
+        means, ending = [states] * len(self.machine.sizes), backend.program()
+        for k in moving:
+            means[k] = np.empty((len(states), self.machine.sizes[k]), np.float32)
+            ending.write(batch.current[k], means[k])
 
         motions, before = [], totals.numpy().copy()
         for step in range(batch.n_steps):
@@ -215,7 +217,7 @@ def _binary_mean_field_bound(machine: DeviceMachine, means: list[np.ndarray]) ->
         batch.program.add_linear_terms(tally, batch.current[k], batch.values[k])
     batch.run()
     shares = (share for mean in means[HIDDEN:] for share in (mean, 1 - mean))
-    entropy = -sum((share * np.log(np.maximum(share, 1e-30))).sum(axis=1, dtype=np.float64) for share in shares)
+    entropy = -sum((share * np.log(np.maximum(share, 1e-30))).sum(axis=1).astype(float) for share in shares)
     return np.asarray(tally.numpy()[: batch.n_rows] + entropy)
 
 

@@ -29,10 +29,7 @@ class Pass(Population):
     ) -> None:
         order = np.arange(rows.n_rows) if subset is None else subset
         rows_per_step = min(_ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes)))
-        self.n_rows, per_step = (
-            len(order),
-            min(len(order), machine.backend.breadth * rows_per_step),
-        )
+        self.n_rows, per_step = len(order), min(len(order), machine.backend.breadth * rows_per_step)
         sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
         super().__init__(machine.backend.program(seed), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step

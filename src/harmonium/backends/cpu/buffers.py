@@ -28,9 +28,10 @@ def padded(count: int, size: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """Zeros that start on a cache line; a vector that straddles two costs two loads."""
-    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -address_of(raw) % 64
-    return raw[start : start + raw.size - 64].view(dtype).reshape(shape)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    raw = np.zeros(math.prod(shape) + 64, dtype)
+    return np.ndarray(shape, dtype, raw, -address_of(raw) % 64)
 
 
 def packed_bits(rows: np.ndarray) -> Words2:

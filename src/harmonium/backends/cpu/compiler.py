@@ -119,7 +119,9 @@ def compile_kernels() -> None:
 
 def address_of(array: np.ndarray) -> int:
     """For a C-ordered array. `array.ctypes` takes four times as long, which is a fifth of a small job."""
-    return addressof(c_char.from_buffer(array)) if array.size and array.flags.writeable else array.ctypes.data
+    if not array.size:
+        return 0
+    return addressof(c_char.from_buffer(array)) if array.flags.writeable else array.ctypes.data
 
 
 class _Slot:
@@ -129,17 +131,17 @@ class _Slot:
         self.annotation = annotation
         meaning = getattr(annotation, "__value__", annotation)
         array: Any = meaning.__metadata__ if get_origin(meaning) is Annotated else (None, 0)
-        self.dtype, self.ndim = array
+        self.dtype, self.ndim = array[0] and np.dtype(array[0]), array[1]
         self.fields = [_Slot(annotation.__annotations__[name]) for name in getattr(annotation, "_fields", ())]
-        if self.dtype:
-            self.kind = types.Array(getattr(types, self.dtype.__name__), self.ndim, "C")
+        if self.ndim:
+            self.kind = types.Array(getattr(types, self.dtype.name), self.ndim, "C")
         elif self.fields:
             self.kind = types.BaseTuple.from_types([field.kind for field in self.fields], annotation)
         else:
             self.kind = {int: types.int64, Thread: types.int64, bool: types.boolean, float: types.float64}[annotation]
 
     def pack(self, value: Any, words: list[int]) -> None:
-        if self.dtype:
+        if self.ndim:
             if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
                 raise TypeError(f"A kernel expected {self.kind}, not {value.dtype} of shape {value.shape}.")
             words += (address_of(value), *value.shape)
@@ -150,7 +152,7 @@ class _Slot:
             words.append(int(np.float64(value).view(np.int64) if self.annotation is float else value))
 
     def unpack(self, context: Any, builder: Any, words: Iterator[Any], thread: Any) -> Any:
-        if self.dtype:
+        if self.ndim:
             memory = builder.inttoptr(next(words), context.get_data_type(self.kind.dtype).as_pointer())
             return array_at(context, builder, self.kind, memory, [next(words) for _ in range(self.ndim)])
         if self.fields:
