@@ -4,6 +4,8 @@ import os
 import pickle
 import signal
 import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,13 @@ def fit_everything(folder, device, rank):
     found["log Z"] = fitted("pcd", "cpu").set_params(device=device).log_partition("ais", n_temperatures=9, n_runs=7)
     with pytest.raises(ValueError, match="Rank 1 has other rows"):
         hm.RBM(5, device=device).fit(BITS[rank::2])
+    if rank == 0:
+        unseeded.score(BITS)  # An exact score needs no other rank.
+    with pytest.raises(ValueError, match="Make the same calls"):
+        unseeded.fit(BITS) if rank else unseeded.log_partition("ais")
+    with ThreadPoolExecutor(1) as threads, ProcessPoolExecutor(1, get_context("spawn")) as processes:
+        for workers in (threads, processes) if rank else ():
+            assert workers.submit(fitted, "gaps", device).result().n_features_in_ == 9
     with pytest.raises(FileNotFoundError):
         hm.RBM(5, device=device, checkpoint=folder / "absent" / "run").fit(BITS)
     main(

@@ -44,7 +44,7 @@ class Graph:
         self.nodes, runs = [], {operation: operation.run for operation, _ in calls}
         for operation, run in runs.items():
             operation.run = lambda now, run=run: self._add(run, now)
-        replayer._spread(calls, streams := [Stream() for _ in range(replay._N_STREAMS)])
+        replayer._fork_and_join(calls, streams := [Stream() for _ in range(replay._N_STREAMS)])
         for operation, run in runs.items():
             operation.run = run
         assert len(streams[0].awaited) == len(calls), "a branch was not joined"

@@ -144,6 +144,14 @@ def test_an_absent_device_is_refused(device, message):
         hm.RBM(device=device).fit(BITS)
 
 
+def test_an_old_gpu_is_refused(monkeypatch):
+    answers = {"device_count": 1, "get_device_capability": (7, 5), "get_device_name": "Tesla T4"}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    with pytest.raises(ValueError, match=r"Tesla T4\) is too old"):
+        hm.RBM(device="cuda:0").fit(BITS)
+
+
 def test_exhausted_memory_names_the_remedy(monkeypatch):
     def refuse(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory.")
@@ -201,3 +209,5 @@ def test_commands_take_a_device(device, tmp_path):
     refusal = CliRunner().invoke(main, f"sample {model} -o {out} --device cuda:99")
     assert refusal.exit_code == 1
     assert "not available" in refusal.output
+    unshared = CliRunner().invoke(main, f"fit {data} -o {model}", env={"TORCHELASTIC_RUN_ID": "1"})
+    assert "Under torchrun, give --device" in unshared.output

@@ -80,8 +80,8 @@ class Ranks:
 
     own, count = 0, 1
 
-    def gather(self, value: Any) -> list[Any]:
-        """Every rank's value. All must call."""
+    def gather(self, purpose: str, value: Any) -> list[Any]:
+        """Every rank's value. All must call, for the same purpose."""
         return [value]
 
     def by_first(self, work: Callable[[], Any]) -> Any:
@@ -92,7 +92,7 @@ class Ranks:
             outcome: Any = work() if self.own == 0 else None, None
         except Exception as error:
             outcome = None, error
-        result, failure = self.gather(outcome)[0]
+        result, failure = self.gather("fitting", outcome)[0]
         if failure:
             raise failure
         return result

@@ -1,5 +1,6 @@
 """`harmonium fit`."""
 
+import os
 import re
 import shlex
 from itertools import chain, count
@@ -144,6 +145,9 @@ def fit(
         if "sequence_identity" in settings:
             raise click.UsageError("Give --sequence-identity or --no-reweighting, not both.")
         settings["sequence_identity"] = None
+
+    if "TORCHELASTIC_RUN_ID" in os.environ and settings.get("device", "cpu") == "cpu":
+        raise click.UsageError("Under torchrun, give --device cuda or --device torch:cpu, so that ranks share the fit.")
 
     model = load_model(resume, {}) if resume else getattr(hm, ESTIMATORS[kind or "rbm"])()
     if kind not in (None, kind_of(model)):

@@ -377,9 +377,9 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
         ]
         key = digest_of(machine.layout.parameters + edges + annealing)
         estimate = self._log_z.get(key)
-        with together(self.device) as ranks:
+        with together(self.device if is_annealed else "cpu") as ranks:
             # Ranks that score other rows or models than each other go on alone.
-            if ranks.count > 1 and set(ranks.gather((key, estimate is None))) == {(key, True)}:
+            if ranks.count > 1 and set(ranks.gather("annealing", (key, estimate is None))) == {(key, True)}:
                 annealer = replace(annealer, machine=DeviceMachine(self._backend(), annealer.machine.layout))
         if estimate is None:
             estimate = log_partition(annealer, starts, self._has_modes, method, n_temperatures, n_runs, seed, effort)

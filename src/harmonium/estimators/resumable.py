@@ -114,7 +114,9 @@ class ResumableModel(Model):
 
 
 def _check_same_on_all_ranks(what: str, arrays: Callable[[], list[np.ndarray]]) -> None:
-    if (ranks := current_ranks()).count > 1 and len(set(digests := ranks.gather(digest_of(arrays())))) > 1:
+    if (ranks := current_ranks()).count > 1 and len(
+        set(digests := ranks.gather(f"comparing {what}", digest_of(arrays())))
+    ) > 1:
         other = next(rank for rank, digest in enumerate(digests) if digest != digests[0])
         raise ValueError(
             f"Rank {other} has other {what} than rank 0. Make the same call, with all the data, on every rank: "

@@ -35,6 +35,11 @@ def find_place(name: str) -> torch.device:
             f"GPU {index} is not available: PyTorch finds {count}, numbered from 0. "
             "Choose one of those, and start at most one process for each."
         )
+    if torch.cuda.get_device_capability(index) < (8, 0):
+        raise ValueError(
+            f"GPU {index} ({torch.cuda.get_device_name(index)}) is too old for Triton, which needs compute "
+            "capability 8.0: an A100, an RTX 30 or later. Use such a GPU, or device='cpu'."
+        )
     return torch.device(kind, index)
 
 

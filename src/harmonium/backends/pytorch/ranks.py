@@ -2,7 +2,10 @@
 
 import atexit
 import os
+import sys
+import threading
 from collections.abc import Sequence
+from multiprocessing import parent_process
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,8 @@ import torch
 from torch import Tensor, distributed
 
 from harmonium.backends.interface import Ranks
+
+_was_forked = False  # From a member of a group, whose connections do not work in a child.
 
 
 class TorchRanks(Ranks):
@@ -19,9 +24,10 @@ class TorchRanks(Ranks):
     def joined(cls, place: torch.device) -> TorchRanks:
         """The program's own process group if it has one, else a new one of all that `torchrun` started."""
         ranks = cls()
-        if not distributed.is_available():
+        # A rank's workers, such as joblib's, inherit its number but are not that rank.
+        if not distributed.is_available() or threading.current_thread() is not threading.main_thread() or _was_forked:
             return ranks
-        if not distributed.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        if not (distributed.is_initialized() or parent_process()) and int(os.environ.get("WORLD_SIZE", 1)) > 1:
             distributed.init_process_group("cpu:gloo,cuda:nccl" if place.type == "cuda" else "gloo")
             atexit.register(_leave)
         if distributed.is_initialized():
@@ -30,13 +36,19 @@ class TorchRanks(Ranks):
 
     _place = torch.device("cpu")
 
-    def gather(self, value: Any) -> list[Any]:
-        values = [value] * self.count
+    def gather(self, purpose: str, value: Any) -> list[Any]:
+        messages = [(purpose, value)] * self.count
         if self.count > 1:
             # A group with NCCL alone sends objects through the current GPU.
             with torch.cuda.device(self._place if self._place.type == "cuda" else -1):
-                distributed.all_gather_object(values, value)
-        return values
+                distributed.all_gather_object(messages, (purpose, value))
+        for rank, (other, _) in enumerate(messages):
+            if other != purpose:
+                raise ValueError(
+                    f"Rank {self.own} is {purpose} while rank {rank} is {other}. Make the same calls on every rank, "
+                    "or set device='cpu' for a call on one alone."
+                )
+        return [value for _, value in messages]
 
     def row_numbers(self, n_rows: int) -> np.ndarray:
         """Equally many on every rank, so the last may be past the end."""
@@ -71,3 +83,12 @@ class TorchRanks(Ranks):
 def _leave() -> None:
     if distributed.is_initialized():
         distributed.destroy_process_group()
+
+
+def _note_fork() -> None:
+    global _was_forked
+    _was_forked = distributed.is_available() and distributed.is_initialized()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)

@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,13 +68,20 @@ class Replayer:
     def _capture(self, calls: list[tuple[Operation, Now]]) -> torch.cuda.CUDAGraph:
         with _capturing:
             streams, anchor = _workshop(torch.cuda.current_device())
-            return _captured(lambda: self._spread(calls, streams), streams[0], anchor.pool())
+            return _captured(lambda: self._fork_and_join(calls, streams), streams[0], anchor.pool())
+
+    def _fork_and_join(self, calls: list[tuple[Operation, Now]], streams: list[torch.cuda.Stream]) -> None:
+        for stream in streams[1:]:
+            stream.wait_stream(streams[0])
+        try:
+            self._spread(calls, streams)
+        finally:  # A capture with loose ends would hide the error behind one of its own.
+            for stream in streams[1:]:
+                streams[0].wait_stream(stream)
 
     def _spread(self, calls: list[tuple[Operation, Now]], streams: list[torch.cuda.Stream]) -> None:
         """Streams become branches of the graph, so the data's phase runs beside the chains'."""
         placed: list[list[tuple[int, Operation, Any]]] = [[] for _ in streams]
-        for stream in streams[1:]:
-            stream.wait_stream(streams[0])
         for order, (operation, now) in enumerate(calls):
             awaited = [
                 next((x for x in reversed(queue) if self._must_follow(operation, x[1])), None) for queue in placed
@@ -88,8 +96,6 @@ class Replayer:
             with torch.cuda.stream(streams[chosen]):
                 operation.run(now)
             placed[chosen].append((order, operation, streams[chosen].record_event()))
-        for stream in streams[1:]:
-            streams[0].wait_stream(stream)
 
 
 def _captured(launch: Callable[[], Any], stream: torch.cuda.Stream, pool: Any) -> torch.cuda.CUDAGraph:
@@ -99,8 +105,11 @@ def _captured(launch: Callable[[], Any], stream: torch.cuda.Stream, pool: Any) -
         graph.capture_begin(pool, capture_error_mode="relaxed")
         try:
             launch()
-        finally:
-            graph.capture_end()
+        except BaseException:
+            with suppress(RuntimeError):
+                graph.capture_end()
+            raise
+        graph.capture_end()
     return graph
 
 
