@@ -52,6 +52,20 @@ def fit_and_save(model, X, y, path):
     model.fit(X, y).save(path)
 
 
+def test_a_deep_machine_with_gaps_resumes_bit_for_bit(grey_digits, interrupt, tmp_path):
+    X = np.where(np.random.default_rng(0).random((500, 64)) < 0.3, np.nan, grey_digits[:500] > 0.5)
+    model = hm.DeepBoltzmannMachine((64, 64), pretraining_epochs=0, n_epochs=8, learning_rate=1.0, random_state=0)
+    resumed = interrupt(clone(model).set_params(checkpoint=tmp_path / "run"), X, 3)
+    np.testing.assert_equal(clone(resumed).fit(X)._document(), model.fit(X)._document())
+
+
+@pytest.mark.parametrize("n_pieces", [2, 3])
+def test_real_columns_far_from_zero_resume_bit_for_bit(grey_digits, interrupt, n_pieces, tmp_path):
+    X, model = grey_digits[:500, 18:22] + 1e12, hm.RBM(6, visible="gaussian", n_epochs=8, random_state=0)
+    resumed = interrupt(clone(model).set_params(checkpoint=tmp_path / "run"), X, n_pieces)
+    np.testing.assert_equal(clone(resumed).fit(X)._document(), model.fit(X)._document())
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_killed_runs_resume_bit_for_bit(case, grey_digits, tmp_path, monkeypatch, is_thorough):
     monkeypatch.setattr("harmonium.data.large.tables._MOST_CELLS_IN_MEMORY", 4_000)

@@ -20,7 +20,7 @@ def read_arff(stream: IO[bytes]) -> pd.DataFrame:
     table = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
     for name, kind in content["attributes"]:
         if isinstance(kind, list):
-            are_numbers = all(re.match(PLAIN_WHOLE_NUMBER, value) for value in kind)
+            are_numbers = all(re.match(PLAIN_WHOLE_NUMBER, value) for value in kind if value is not None)
             table[name] = pd.Categorical(table[name].astype(float).astype("Int64") if are_numbers else table[name])
         elif kind != "STRING":
             table[name] = table[name].astype(float)

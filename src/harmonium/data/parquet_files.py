@@ -32,7 +32,10 @@ def check_names(names: list[str]) -> None:
 
 
 def as_frame(content: pa.Table) -> pd.DataFrame:
-    table = content.to_pandas()
+    try:
+        table = content.to_pandas()
+    except (pa.ArrowException, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"its description of the columns is damaged ({error!r}). Fetch or save it again.") from error
     for name, column in zip(content.column_names, content.columns, strict=True):
         # pandas makes floats of whole numbers with gaps, which would round long identifiers.
         if pa.types.is_integer(column.type) and column.null_count and name in table and table[name].abs().max() >= 1e15:

@@ -141,6 +141,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
             del self.history_[len(self.history_) - len(run.records) :]
             assert self._training is not None
             machine, state = self._to_train(self._machine()), self._training
+            machine = machine.with_parameters(run.parameters) if run.parameters else machine
         elif not is_continued:
             machine = self._pretrained(machine, rows_for_others(X, table), weights, len(pool), checkpoint, state.seed)
 
@@ -208,6 +209,8 @@ class TrainableModel(GenerativeModel, ResumableModel):
                     trainer.run.is_finished = is_done = False
                     machine, state = trainer.snapshot()
             self._set_machine(self._finished(machine) if is_done else machine)
+            is_exact = is_done or all(change.is_none for change in self._changes(machine))
+            trainer.run.parameters = [] if is_exact else machine.parameters
             self.history_, self._training = earlier + trainer.run.records, replace(state, anchors=anchors)
             if is_done:
                 self.__dict__.pop("_unfinished_start", None)

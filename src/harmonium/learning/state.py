@@ -34,6 +34,8 @@ class RunState:
     # The squared error so far in the present epoch, and the rows it was measured on.
     error: float = 0.0
     n_measured: int = 0
+    # Where the model keeps its parameters in the user's variables, from which the way back would round them.
+    parameters: list[np.ndarray] = field(default_factory=list)
     averages: list[np.ndarray] = field(default_factory=list)
     # The best validation so far: each held-out row's score, the parameters, and clearly worse ones since.
     best_scores: np.ndarray | None = None

@@ -165,6 +165,8 @@ class Step(RecordedStep):
         data, hidden = self._batch(), self.machine.layout.hidden
         self._read(data, self.batches, redraw=True)
         by_mean_field = self.plan.inference == "mean_field" and not self.machine.layout.has_independent_hidden
+        for layer in hidden[1:] if data.clamps else ():  # Else they would be the last batch's, which no checkpoint has.
+            data.start_from(layer, self._bases[layer])
         # Gaps are always drawn: their means would understate the variance of real units and the couplings' moments.
         for sweep in range(_GAP_SWEEPS if data.clamps else 0):
             for layer in hidden:
