@@ -53,10 +53,10 @@ def fit_and_save(model, X, y, path):
 
 
 def test_a_deep_machine_with_gaps_resumes_bit_for_bit(grey_digits, interrupt, tmp_path):
-    X = np.where(np.random.default_rng(0).random((500, 64)) < 0.3, np.nan, grey_digits[:500] > 0.5)
-    model = hm.DeepBoltzmannMachine((64, 64), pretraining_epochs=0, n_epochs=8, learning_rate=1.0, random_state=0)
-    resumed = interrupt(clone(model).set_params(checkpoint=tmp_path / "run"), X, 3)
-    np.testing.assert_equal(clone(resumed).fit(X)._document(), model.fit(X)._document())
+    X, y = table_of("mixed", grey_digits[:500], tmp_path), np.arange(500) % 3
+    model = clone(CASES["regressor"][0]).set_params(n_epochs=8, random_state=0)
+    resumed = interrupt(clone(model).set_params(checkpoint=tmp_path / "run"), X, 7, y)
+    np.testing.assert_equal(clone(resumed).fit(X, y)._document(), model.fit(X, y)._document())
 
 
 @pytest.mark.parametrize("n_pieces", [2, 3])

@@ -16,7 +16,8 @@ def read_arff(stream: IO[bytes]) -> pd.DataFrame:
         try:
             content = arff.load(line.strip() for line in text)
         except arff.ArffException as error:
-            raise ValueError(f"this is not valid ARFF. {error}") from error
+            cause = error.message.replace("%d", str(error.line))  # Its own formatting fails on a cell with a %.
+            raise ValueError(f"this is not valid ARFF. {cause}") from error
     table = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
     for name, kind in content["attributes"]:
         if isinstance(kind, list):
