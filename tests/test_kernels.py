@@ -60,6 +60,60 @@ def test_field_is_the_matrix_product(backend, n_rows, n_in, n_out, kind, density
     np.testing.assert_allclose(written(program, out), expected, atol=1e-4)
 
 
+wide = st.sampled_from([65, 127, 128, 129, 200, 300])
+crowded = st.sampled_from([0.03, 0.15, 0.5, 0.9, 1.0])
+
+
+def assert_within_rounding(found, left, right):
+    """Each factor's entries are off by 2⁻¹⁶ of what sets their scale, in pieces of 128."""
+    limit = 0
+    for first in range(0, len(right), 128):
+        x, w = np.abs(left[:, first : first + 128]), np.abs(right[first : first + 128])
+        limit += 1.02 * 2**-16 * np.outer(x.sum(axis=1) + x.max(axis=1), w.sum(axis=0))
+    np.testing.assert_array_less(np.abs(found - left @ right), limit + 1e-30)
+
+
+@given(sizes, wide, wide, kinds, crowded, st.booleans(), seeds)
+def test_training_rounds_fields_to_16_bits_at_any_scale(backend, n_rows, n_in, n_out, kind, density, one_sign, seed):
+    rng, program = np.random.default_rng(seed), backend.program(trains=True)
+    states, values = random_states(backend, program, rng, kind, (n_rows, n_in), density)
+    weights, out = backend.zeros((n_in, n_out)), backend.real_states(n_rows, n_out)
+    program.field(out, backend.zeros((n_out,)), [(states, weights)])
+    for step in range(2):
+        right = rng.normal(size=(n_in, n_out)) * 10.0 ** rng.integers(-9, 5, n_out) * (rng.random(n_out) < 0.9)
+        right = np.abs(right) if one_sign else right
+        weights.tiles[...] = backend.parameter(right).tiles
+        program.run(step, step + 1)
+        assert_within_rounding(out.numpy(), values, right)
+
+
+@given(sizes, wide, wide, kinds, crowded, seeds)
+def test_training_rounds_moments_to_16_bits(backend, n_rows, n_in, n_out, kind, density, seed):
+    rng, program = np.random.default_rng(seed), backend.program(trains=True)
+    inputs, left = random_states(backend, program, rng, kind, (n_rows, n_in), density)
+    errors, right = backend.real_states(n_rows, n_out), rng.normal(size=(n_rows, n_out))
+    errors.assign(right)
+    weights, schedules = backend.zeros((n_in, n_out)), np.array([[n_rows], [0]], np.float32)
+    ascents = [backend.ascent(p, {}, *schedules) for p in (weights, backend.zeros((n_out,)))]
+    program.follow_errors(*ascents, inputs, errors)
+    program.run(0, 2)
+    assert_within_rounding(weights.numpy() / 2, left.T, right)
+
+
+@pytest.mark.parametrize("kind", ["binary", "dense"])
+def test_rounding_has_no_bias_and_keeps_counts_and_nan(backend, kind):
+    rng, program = np.random.default_rng(0), backend.program(trains=True)
+    states, values = random_states(backend, program, rng, kind, (100, 300), 0.5)
+    right = np.hstack([rng.random((300, 500)), rng.random((300, 10)) < 0.5, np.ones((300, 1))])
+    right[7, -1] = np.nan
+    out = backend.real_states(100, 511)
+    program.field(out, backend.zeros((511,)), [(states, backend.parameter(right))])
+    errors = written(program, out) - values @ right
+    assert abs(errors[:, :500].mean()) < 0.15 * errors[:, :500].std()
+    assert kind == "dense" or np.abs(errors[:, 500:510]).max() < 2e-5
+    assert np.isnan(errors[values[:, 7] > 0, -1]).all()
+
+
 @given(sizes, st.lists(st.sampled_from([1, 1, 1, 3, 21, 70, 140]), min_size=1, max_size=12), st.integers(1, 9), seeds)
 def test_each_coupled_site_sees_the_new_states_before_it_and_the_old_after(backend, n_rows, widths, n_repeats, seed):
     widths = np.tile(widths, n_repeats if sum(widths) < 100 else 1)

@@ -44,7 +44,7 @@ class RecordedStep:
         state: TrainingState,
     ) -> None:
         self.backend, self.model, self.plan = backend, model, plan
-        self.program = backend.program([state.seed, _UPDATES])
+        self.program = backend.program([state.seed, _UPDATES], trains=True)
         self.window = max(1, min(_MOST_SCHEDULED_ROWS // epochs.batch_size, epochs.n_steps * plan.n_epochs))
         self.batches = np.zeros((self.window, epochs.batch_size), np.int64)
         self.sizes = np.zeros(self.window, np.int64)

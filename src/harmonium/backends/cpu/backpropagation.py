@@ -22,5 +22,6 @@ class ErrorRecorder(Recorder):
     ) -> None:
         n_blocks, copy = len(weights.values), transposed.tiles if transposed else NO_TILES
         cycles = inputs.n_units * n_blocks * (60 + inputs.n_rows * (2 if inputs.kind == DENSE else 1))
-        arguments = weights, bias, copy, self._factor(inputs, transposed=True), inputs.n_units, errors
+        left = self._factor(inputs, transposed=True, rounds=self._rounds(inputs.n_units, errors.n_units))
+        arguments = weights, bias, copy, left, inputs.n_units, errors
         self.call(follow_errors, n_blocks * n_groups(inputs.n_units, WIDTH), cycles, *arguments)

@@ -51,10 +51,11 @@ class GradientRecorder(Recorder):
                 for this, other in ((below, above), (above, below))
             }
             lower = layers[below].data, layers[below].data if conditional else layers[below].model
+            rounds = self._rounds(sides[below].n_units, sides[above].n_units)
             phases = [
                 x
                 for pair in zip(lower, real[above], strict=True)
-                for x in (self._factor(pair[0], transposed=True), pair[1])
+                for x in (self._factor(pair[0], transposed=True, rounds=rounds), pair[1])
             ]
             per_weight_row = 60 + sum(states.n_rows * (2 if states.kind == DENSE else 0.7) for states in lower)
             cycles = lower[0].n_units * len(weights.values) * per_weight_row

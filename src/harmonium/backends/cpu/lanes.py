@@ -18,29 +18,32 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from harmonium.backends.cpu.vector import F32, F64, I32, I64, Vector, VectorNamespace
 
 WIDTH = 64
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # The dense product holds four strips of sums, which must fit the processor's registers.
-STRIP = WIDTH if "+avx512f" in _FEATURES else 16
+STRIP = WIDTH if "+avx512f" in FEATURES else 16
 
 _XP = VectorNamespace()
 _BIT = ir.IntType(1)
 
 
 class Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Lanes{width}")
+    def __init__(self, width: int, element: Any = F32) -> None:
+        self.width, self.element = width, element
+        super().__init__(f"Lanes{width}x{element}")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(F32, lanes.width))
+        super().__init__(manager, lanes, ir.VectorType(lanes.element, lanes.width))
 
 
 def _as_vector(context: Any, builder: Any, kind: Any, value: Any, width: int = WIDTH) -> Vector:
     if isinstance(kind, Lanes):
         return Vector(builder, value)
+    if kind == types.uint64 and STRIP < WIDTH:  # Without mask registers, LLVM would move each bit on its own.
+        halves = Vector(builder, value).viewed_as(I32, 2).take([k // 32 for k in range(WIDTH)])
+        return (halves & [1 << k % 32 for k in range(WIDTH)]).has_bits()
     if kind == types.uint64:
         return Vector(builder, builder.bitcast(value, ir.VectorType(_BIT, WIDTH)))
     return Vector.repeat(builder, context.cast(builder, value, kind, types.float32), width)
@@ -88,13 +91,18 @@ def lanewise(formula: Callable[..., Any], result: Any = None) -> Any:
     return intrinsic(typing)
 
 
+def zeros_of(kind: Lanes) -> Any:
+    return intrinsic(lambda _: (kind(), lambda *_: ir.Constant(ir.VectorType(kind.element, kind.width), None)))
+
+
 splat = lanewise(lambda xp, x: x)
-zero_strip = intrinsic(lambda _: (Lanes(STRIP)(), lambda *_: ir.Constant(ir.VectorType(F32, STRIP), None)))
+zero_strip = zeros_of(Lanes(STRIP))
 where = lanewise(lambda xp, mask, chosen, otherwise: xp.where(mask, chosen, otherwise))
 exp = lanewise(lambda xp, x: xp.exp(x))
 maximum = lanewise(lambda xp, x, y: xp.maximum(x, y))
 minimum = lanewise(lambda xp, x, y: xp.minimum(x, y))
 at_most = lanewise(lambda xp, x, y: x <= y, types.uint64)
+absolute = lanewise(lambda xp, x: xp.abs(x))
 nonzero = lanewise(lambda xp, x: xp.abs(x) > 0.0, types.uint64)
 total = lanewise(lambda xp, x: x.fold(operator.add), types.float32)
 largest = lanewise(lambda xp, x: x.fold(xp.maximum), types.float32)
@@ -117,7 +125,7 @@ def _indexed(index: tuple[Any, ...]) -> Any:
     return types.StarArgTuple.from_types([types.intp] * len(index))
 
 
-def _loader(width: int) -> Any:
+def loader(width: int) -> Any:
     def typing(_: Any, array: Any, *index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             at = pointer_to(context, builder, array, args[0], cgutils.unpack_tuple(builder, args[1]), width)
@@ -129,7 +137,7 @@ def _loader(width: int) -> Any:
     return intrinsic(typing)
 
 
-load, load_strip = _loader(WIDTH), _loader(STRIP)
+load, load_strip = loader(WIDTH), loader(STRIP)
 
 
 @intrinsic
@@ -237,6 +245,12 @@ prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 @intrinsic
 def count_set_bits(_: Any, word: Any) -> Any:
     return types.intp(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def first_set_bit(_: Any, word: Any) -> Any:
+    """64 if there is none."""
+    return types.intp(types.uint64), lambda context, builder, signature, args: builder.cttz(args[0], _BIT(0))
 
 
 def stack_array(dtype: Any, *shape: int) -> Any:

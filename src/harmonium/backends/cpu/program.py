@@ -42,7 +42,8 @@ class Program(GradientRecorder, ErrorRecorder):
         if not inputs:
             self._by_tiles(products.add_field, out, 6, start, self._factor(NO_STATES), start, 0)
         for states, weights in inputs:
-            left = self._factor(states, follow_flips=follow_flips and len(inputs) == 1 and states.kind == BINARY)
+            follows = follow_flips and len(inputs) == 1 and states.kind == BINARY
+            left = self._factor(states, follow_flips=follows, rounds=not follows and self._rounds(*weights.shape))
             cycles = 20 + states.n_units * (2 if states.kind == DENSE else 0.7)
             self._by_tiles(products.add_field, out, cycles, start, left, weights.tiles, states.n_units)
             start = NO_TILES
@@ -150,7 +151,7 @@ class Program(GradientRecorder, ErrorRecorder):
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
         dense = inner.dense_rows()
         by_bits = dense.n_rows > WIDTH and start and draws and start.kind == draws.kind == BINARY
-        drawn = Factor.of(draws if draws and by_bits else NO_STATES, self._n_threads)
+        drawn = Factor.of(draws if draws and by_bits else NO_STATES, self._n_threads, rounds=self._rounds(dense.n_rows))
         layer = fields, start or NO_STATES, inner.graph, Factor.of(dense, 1), drawn
         course = mode, n_sweeps, path, inner.log_precision.tiles, free or NO_STATES
         self.call(sweep_in_turn, n_tasks, cycles, *layer, *course, means, draws or NO_STATES, key, Turned.like(fields))

@@ -11,6 +11,8 @@ from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent
+from harmonium.backends.cpu.lanes import WIDTH
+from harmonium.backends.cpu.shorts import HAS_PAIRS
 from harmonium.backends.cpu.threads import elapsed_cycles, threads_worth_starting
 from harmonium.backends.interface import Program
 
@@ -19,9 +21,10 @@ _CYCLES_PER_SLICE = 200_000_000
 
 
 class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
-    def __init__(self, n_threads: int, seed: Any) -> None:
+    def __init__(self, n_threads: int, seed: Any, trains: bool) -> None:
         super().__init__(seed, _CYCLES_PER_SLICE)
         self._n_threads, self._most_tasks, self._elapsed = n_threads, 1, 1.0
+        self._may_round = trains and HAS_PAIRS
         self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
         self._factors: list[Factor] = []
@@ -53,13 +56,16 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         self._cycles_per_slice = _CYCLES_PER_SLICE * self._cycles / self._elapsed
         self._most_tasks = max(self._most_tasks, n_tasks)
 
+    def _rounds(self, *layer_sizes: int) -> bool:
+        """Whether products between such layers may be rounded. With a narrow one, that would save little."""
+        return self._may_round and min(layer_sizes) > WIDTH
+
     def _factor(self, states: States, **form: bool) -> Factor:
-        # Products with the same states make their lists in the same place, which then stays in the cache.
-        key = id(states.bits), states.n_rows, form.get("transposed")
+        key = id(states.bits), states.n_rows, form.get("transposed"), form.get("rounds")
         if form.get("follow_flips") or key not in self._first_factors:
             factor = Factor.of(states, self._n_threads, **form)
         else:
-            factor = self._first_factors[key]._replace(prepared=np.zeros_like(self._first_factors[key].prepared))
+            factor = self._first_factors[key].for_another_product()
         if not form.get("follow_flips"):
             self._first_factors[key] = factor
         self._factors.append(factor)

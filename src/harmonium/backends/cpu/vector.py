@@ -9,7 +9,7 @@ import scipy.special
 from llvmlite import ir
 from numba.core import cgutils
 
-F32, F64, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+F32, F64, I16, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 def _instruction(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[..., Vector]:
@@ -58,6 +58,12 @@ class Vector:
 
     def cast(self, instruction: str, element: Any) -> Vector:
         return self.wrap(getattr(self.builder, instruction)(self.value, ir.VectorType(element, len(self))))
+
+    def viewed_as(self, element: Any, width: int) -> Vector:
+        return self.wrap(self.builder.bitcast(self.value, ir.VectorType(element, width)))
+
+    def has_bits(self) -> Vector:
+        return self.wrap(self.builder.icmp_unsigned("!=", self.value, self.like(0).value))
 
     def call(self, intrinsic: str) -> Vector:
         signature = ir.FunctionType(self.value.type, [self.value.type])

@@ -21,6 +21,7 @@ from harmonium.backends.cpu.buffers import (
 )
 from harmonium.backends.cpu.compiler import (
     Floats1,
+    Floats2,
     Floats3,
     Ints2,
     Ints3,
@@ -37,8 +38,35 @@ from harmonium.backends.cpu.lanes import STRIP, WIDTH, append_set_bits, count_se
 _STEPS_BETWEEN_FRESH_SUMS = 32
 # Rough costs in processor cycles, with AVX-512 and without. Up to 128 rows of the right factor stay in the nearest
 # cache. Real entries must also be gathered, and each multiply-add waits for the one before.
-_NEAR_BIT, _FAR_BIT, _REAL_ENTRY = (2.5, 4.2, 6.5) if STRIP == WIDTH else (6.0, 11.5, 13.0)
+_NEAR_BIT, _FAR_BIT, _REAL_ENTRY = (2.5, 4.2, 6.5) if STRIP == WIDTH else (6.0, 9.5, 11.0)
 _LOOK_UP, _TABLE_ROW, _DENSE_ENTRY = (0.8, 18.0, 2.1) if STRIP == WIDTH else (1.45, 40.0, 4.5)
+_ROUNDED_BIT, _ROUNDED_ENTRY, _ROUNDED_ROW = (1.4, 1.3, 8.0) if STRIP == WIDTH else (2.3, 2.3, 16.0)
+_ROUNDED_LINE = 40
+
+PIECE = 128  # Rows of the right factor that are rounded together.
+MOST_LISTED_BITS = 0.3  # The share beyond which a rounded product goes by tables.
+WHOLE, LISTED, ROUNDED = range(3)  # How a product goes.
+
+
+class Rounded(NamedTuple):
+    """Each thread's room for 16-bit numbers. The last three hold real states, by piece and then by line."""
+
+    piece: Floats3  # Of the right factor.
+    pairs: Floats3
+    pairs_in_use: Words2
+    steps: Floats2
+
+    @classmethod
+    def of(cls, n_threads: int, n_lines: int) -> Rounded:
+        return cls(
+            aligned_zeros((n_threads, PIECE // 2 + 3, WIDTH)),
+            aligned_zeros((n_threads, n_lines, WIDTH)),
+            aligned_zeros((n_threads, n_lines), np.uint64),
+            aligned_zeros((n_threads, n_lines)),
+        )
+
+
+_NOT_ROUNDED = Rounded.of(0, 0)
 
 
 class Factor(NamedTuple):
@@ -52,16 +80,27 @@ class Factor(NamedTuple):
     earlier: Words3  # When following flips: the bits of the last step, at its parity.
     thread: Thread
     turned: Words3  # The transposed bits.
-    positions: Ints3  # Each line's non-zero entries.
+    positions: Ints3  # Each line's non-zero entries, and then one that lies beyond all.
     coefficients: Floats3  # Their values; empty where all are one.
     counts: Ints2
     lists_flips: Ints2  # Whether a line lists changes since the last step.
-    prepared: Longs2  # By a piece's first line / 4: 2 · (step + 1), plus one if it was listed.
+    # By a task's first line / 4: 4 · (step + 1) + its route. The last two say which piece is rounded.
+    prepared: Longs2
+    rounded: Rounded  # Empty unless the product may be.
 
     @classmethod
-    def of(cls, states: States, n_threads: int, *, transposed: bool = False, follow_flips: bool = False) -> Factor:
+    def of(
+        cls,
+        states: States,
+        n_threads: int,
+        *,
+        transposed: bool = False,
+        follow_flips: bool = False,
+        rounds: bool = False,
+    ) -> Factor:
         n_lines, depth = (states.n_units, states.n_rows) if transposed else (states.n_rows, states.n_units)
-        n_lines = 0 if states.kind == DENSE else padded(n_lines, WIDTH)
+        n_lines = 0 if states.kind == DENSE and not rounds else padded(n_lines, WIDTH)
+        n_rounded = n_lines * n_groups(depth, PIECE) * (states.kind != BINARY)
         room = padded(depth, 2 * ROW_GROUP) + ROW_GROUP  # An odd number of cache lines spreads over the cache.
         is_weighted = follow_flips or states.kind == SPARSE
         return cls(
@@ -73,12 +112,18 @@ class Factor(NamedTuple):
             aligned_zeros((2 * follow_flips, *states.bits.shape), np.uint64),
             0,
             aligned_zeros((n_threads, n_groups(depth, WIDTH) * transposed, n_lines), np.uint64),
-            np.empty((n_threads, n_lines, room), np.int32),
+            np.empty((n_threads * (states.kind != DENSE), n_lines, room), np.int32),
             np.empty((n_threads * is_weighted, n_lines, room), np.float32),
             aligned_zeros((n_threads, n_lines), np.int32),
             aligned_zeros((n_threads, n_lines), np.int32),
-            aligned_zeros((n_threads, n_lines // 4), np.int64),
+            aligned_zeros((n_threads, n_lines // 4 + 8), np.int64),
+            Rounded.of(n_threads, n_rounded) if rounds else _NOT_ROUNDED,
         )
+
+    def for_another_product(self) -> Factor:
+        """It makes its lists in the same place, which then stays in the cache."""
+        rounded = self.rounded._replace(piece=aligned_zeros(self.rounded.piece.shape))
+        return self._replace(prepared=np.zeros_like(self.prepared), rounded=rounded)
 
 
 @inline
@@ -104,20 +149,38 @@ def _entries(left: Factor, bits: Words2, step: int, word: int, line: int) -> np.
 
 
 @routine
-def prepare(left: Factor, step: int, first: int, last: int, depth: int) -> bool:
-    """Make the lines from `first` to `last` ready for a product. Return whether it should go by lists."""
-    if left.kind == DENSE:
-        return False
-    if left.prepared[left.thread, first >> 2] >> 1 == step + 1:
-        return left.prepared[left.thread, first >> 2] & 1 == 1
-    n_words, bits = (depth + WIDTH - 1) // WIDTH, left.bits
-    if left.transposed:
-        bits = left.turned[left.thread]
-        for word in range(n_words):
-            in_use = first_bits(depth - word * WIDTH)
-            transpose_bits(left.bits, first >> 6, word * WIDTH, bits, word, first, in_use)
+def choose_route(left: Factor, step: int, first: int, last: int, depth: int) -> int:
+    """The cheapest for the lines from `first` to `last`. Any lists or transposed bits that it needs are made."""
+    n_lines, n_words = last - first, (depth + WIDTH - 1) // WIDTH
+    bits = left.turned[left.thread] if left.transposed else left.bits
+    n_entries = n_lines * depth if left.kind == DENSE else _count_entries(left, bits, step, first, last, depth)
 
-    n_entries = 0
+    by_lists = 20 * n_lines + n_entries * (
+        _REAL_ENTRY if left.kind != BINARY else _NEAR_BIT if depth <= 128 else _FAR_BIT
+    )
+    whole = depth * (_LOOK_UP * n_lines + _TABLE_ROW if left.kind == BINARY else _DENSE_ENTRY * n_lines)
+    if len(left.rounded.piece):
+        # Moments use one rounded piece for many tasks.
+        cost = _ROUNDED_LINE * n_lines * ((depth + PIECE - 1) // PIECE)
+        cost += _ROUNDED_ROW * depth / (4 if left.transposed else 1)
+        if left.kind == BINARY:
+            cost += _ROUNDED_BIT * min(n_entries, MOST_LISTED_BITS * n_lines * depth)
+        else:
+            cost += _ROUNDED_ENTRY * min(2 * n_entries, n_lines * depth)
+        if cost < min(by_lists, whole):
+            return ROUNDED
+    if left.kind == DENSE or whole <= by_lists:
+        return WHOLE
+    _make_lists(left, bits, step, first, last, n_words)
+    return LISTED
+
+
+@inline
+def _count_entries(left: Factor, bits: Words2, step: int, first: int, last: int, depth: int) -> int:
+    """Also fill `bits` if they are transposed, and choose the lines that list flips."""
+    n_entries, n_words = 0, (depth + WIDTH - 1) // WIDTH
+    for word in range(n_words if left.transposed else 0):
+        transpose_bits(left.bits, first >> 6, word * WIDTH, bits, word, first, first_bits(depth - word * WIDTH))
     may_follow = len(left.earlier) > 0 and step % _STEPS_BETWEEN_FRESH_SUMS > 0
     for line in range(first, last):
         n_on = n_flips = 0
@@ -128,15 +191,7 @@ def prepare(left: Factor, step: int, first: int, last: int, depth: int) -> bool:
         follows = may_follow and n_flips < n_on
         left.lists_flips[left.thread, line] = follows
         n_entries += n_flips if follows else n_on
-
-    n_lines = last - first
-    cost_of_lists = n_entries * (_REAL_ENTRY if left.kind == SPARSE else _NEAR_BIT if depth <= 128 else _FAR_BIT)
-    cost_of_row = _LOOK_UP * n_lines + _TABLE_ROW if left.kind == BINARY else _DENSE_ENTRY * n_lines
-    by_lists = cost_of_lists + 20 * n_lines < depth * cost_of_row
-    left.prepared[left.thread, first >> 2] = 2 * (step + 1) + by_lists
-    if by_lists:
-        _make_lists(left, bits, step, first, last, n_words)
-    return by_lists
+    return n_entries
 
 
 @inline
@@ -146,7 +201,7 @@ def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, n_
         count = 0
         for word in range(n_words):
             count = append_set_bits(positions, line, count, _entries(left, bits, step, word, line), word * WIDTH)
-        left.counts[left.thread, line] = count
+        left.counts[left.thread, line], positions[line, count] = count, n_words * WIDTH
         if len(left.coefficients):
             coefficients = left.coefficients[left.thread, line]
             for k in range(count):

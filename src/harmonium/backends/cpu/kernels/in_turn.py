@@ -189,6 +189,6 @@ def _add_block_of_fields(f: Floats2, block: int, drawn: Factor, dense: Factor, l
     """As between layers, so that units that are off cost little or nothing."""
     first, last, sums = group * WIDTH, min((group + 1) * WIDTH, like.n_rows), _square_tile()
     couplings = dense.values[block * dense.block_size : (block + 1) * dense.block_size].reshape(-1, WIDTH)
-    drawn.prepared[drawn.thread, first >> 2] = 0  # The states have changed within the step.
+    drawn.prepared[drawn.thread] = 0  # The states have changed within the step.
     multiply(sums, drawn, 0, first, last, couplings, like.n_units, like.n_units - block * WIDTH)
     add_transposed(f[block * WIDTH :], sums)

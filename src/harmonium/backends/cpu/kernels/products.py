@@ -2,36 +2,69 @@
 
 Each task takes the cheapest of three routes: add only the tile's rows whose state is not zero; look up
 sums of four rows in a table ("four Russians"); or multiply densely in registers. The first and last add
-in the same order, so for real values the route does not change the result.
+in the same order, so for real values the route does not change the result. Training has a fourth, in `rounded`.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import types
 
-from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, States, tile_of
+from harmonium.backends.cpu.buffers import BINARY, DENSE, MOST_TILE_ROWS, States, tile_of
 from harmonium.backends.cpu.compiler import Floats2, Floats3, Kernel, Words2, inline, routine
-from harmonium.backends.cpu.kernels.factors import Factor, offset_of, prepare, remember_bits
+from harmonium.backends.cpu.kernels.factors import (
+    LISTED,
+    ROUNDED,
+    WHOLE,
+    Factor,
+    choose_route,
+    offset_of,
+    remember_bits,
+)
+from harmonium.backends.cpu.kernels.rounded import add_rounded_product, round_states
 from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
+from harmonium.backends.cpu.shorts import HAS_PAIRS
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
+_SPAN = 192
+_FEWEST_IN_A_SPAN = 24 if STRIP == WIDTH else 10  # Entries that repay a break in their list.
+_place_in_each_list = stack_array(types.int64, MOST_TILE_ROWS)
 _strips_of_sums = stack_array(types.float32, MOST_TILE_ROWS, STRIP)
 
 
 @inline
-def add_listed(sums: Any, left: Factor, line: int, right: Floats2) -> Any:
-    """sums + Σᵢ left[line, i] · right[i], by the line's list."""
-    positions, count = left.positions[left.thread, line], left.counts[left.thread, line]
-    if len(left.coefficients):
-        coefficients = left.coefficients[left.thread, line]
-        for k in range(count):
-            sums += load(right, positions[k]) * coefficients[k]
-    else:
-        for k in range(count):
-            sums += load(right, positions[k])
-    return sums
+def _prepare(left: Factor, step: int, first: int, last: int, depth: int) -> int:
+    """The route for these lines, for which each thread makes them ready once in a step."""
+    if left.kind == DENSE and not len(left.rounded.piece):
+        return WHOLE
+    if left.prepared[left.thread, first >> 2] >> 2 != step + 1:
+        route = choose_route(left, step, first, last, depth)
+        if HAS_PAIRS and route == ROUNDED and left.kind != BINARY:
+            round_states(left, first, last, depth)
+        left.prepared[left.thread, first >> 2] = 4 * (step + 1) + route
+    return left.prepared[left.thread, first >> 2] & 3
+
+
+@routine
+def _add_by_lists(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int) -> None:
+    """Long lists go a span of rows at a time, which then stay in the nearest cache."""
+    places, counts = _place_in_each_list(), left.counts[left.thread, first:last]
+    span = _SPAN if counts.sum() * _SPAN > _FEWEST_IN_A_SPAN * depth * len(counts) else depth
+    for end in range(span, depth + span, span):
+        limit = min(end, depth)
+        for k in range(len(counts)):
+            positions, at = left.positions[left.thread, first + k], np.uintp(places[k] if end > span else 0)
+            sums = load(out, k)
+            if len(left.coefficients):
+                coefficients = left.coefficients[left.thread, first + k]
+                while positions[at] < limit:
+                    sums += load(right, positions[at]) * coefficients[at]
+                    at += np.uintp(1)
+            else:
+                while positions[at] < limit:
+                    sums += load(right, positions[at])
+                    at += np.uintp(1)
+            store(sums, out, k)
+            places[k] = at
 
 
 @routine
@@ -53,10 +86,21 @@ def multiply(
     out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
 ) -> None:
     """Fill 64 lines of `out` with that product, by the cheapest route. Lines from `last` on are zero."""
-    by_lists = prepare(left, step, first, last, depth)
+    route = _prepare(left, step, first, last, depth)
     for k in range(WIDTH):
-        store(add_listed(splat(0.0), left, first + k, right) if by_lists and first + k < last else splat(0.0), out, k)
-    if not by_lists:
+        store(splat(0.0), out, k)
+    _add_by_route(route, out, left, step, first, last, right, depth, width)
+
+
+@inline
+def _add_by_route(
+    route: int, out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+) -> None:
+    if route == LISTED:
+        _add_by_lists(out, left, first, last, right, depth)
+    elif HAS_PAIRS and route == ROUNDED:
+        add_rounded_product(out, left, step, first, last, right, depth)
+    else:
         add_product(out, left, first, last, right, depth, width)
 
 
@@ -124,13 +168,11 @@ def add_field(
     block, first, last = tile_of(out, chunk, step, task)
     if first >= last:
         return
-    by_lists = prepare(left, step, first, last, depth)
+    route = _prepare(left, step, first, last, depth)
     if block == 0:
         remember_bits(left, step, first, last)
     tile, right = out.values[block], weights[block]
-    for row in range(first, last):
-        goes_on = len(bias) == 0 or (by_lists and left.lists_flips[left.thread, row] > 0)
-        sums = load(tile, row) if goes_on else load(bias, block)
-        store(add_listed(sums, left, row, right) if by_lists else sums, tile, row)
-    if not by_lists:
-        add_product(tile[first:], left, first, last, right, depth, out.n_units - block * WIDTH)
+    for row in range(first, last if len(bias) else first):
+        if not (route == LISTED and left.lists_flips[left.thread, row]):
+            store(load(bias, block), tile, row)
+    _add_by_route(route, tile[first:], left, step, first, last, right, depth, out.n_units - block * WIDTH)

@@ -1,0 +1,222 @@
+"""The product in 16-bit whole numbers, which training takes where it is faster.
+
+The right factor is rounded 128 rows at a time, with a scale for each column at which no sum of its entries can
+overflow. Sums are then exact, so the only error is that rounding: for each entry, about 2⁻¹⁶ of its column's summed
+magnitudes at most. Real states are rounded to 2⁻¹⁶ of the largest among 128.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, first_bits
+from harmonium.backends.cpu.compiler import Floats2, Words2, inline, routine
+from harmonium.backends.cpu.kernels.factors import MOST_LISTED_BITS, PIECE, Factor, offset_of
+from harmonium.backends.cpu.lanes import (
+    WIDTH,
+    absolute,
+    count_set_bits,
+    first_set_bit,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    splat,
+    stack_array,
+    store,
+    transpose_square,
+)
+from harmonium.backends.cpu.shorts import (
+    HALF,
+    IS_WIDE,
+    add_products,
+    as_floats,
+    folded,
+    load_folded,
+    minus,
+    neighbours_paired,
+    no_shorts,
+    no_sums,
+    paired,
+    plus,
+    unfolded,
+    with_eight_bits,
+    words_in_use,
+)
+
+_LARGEST = 2**15 - 1 - PIECE // 2  # Rounding may add a half to each entry.
+# A folded piece has a row of zeros after each 64, where a word with no further bit points, and then its totals.
+_TOTALS, _STEPS = PIECE + 2, PIECE // 2 + 2
+_GROUPS = 8  # Of four rows each. Their table fills half of the nearest cache.
+_table_of_sums = stack_array(types.float32, 16 * _GROUPS, HALF)
+_partial_sums = stack_array(types.float32, MOST_TILE_ROWS, HALF)
+_square_tile = stack_array(types.float32, WIDTH, WIDTH)
+_ONE = np.uint64(1)
+
+
+@routine
+def add_rounded_product(
+    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int
+) -> None:
+    """As `add_product`. Neighbouring tasks often need the same piece, so the last one is kept."""
+    piece, held = left.rounded.piece[left.thread], left.prepared[left.thread, -2:]
+    bits = left.turned[left.thread] if left.transposed else left.bits
+    for start in range(0, depth, PIECE):
+        rows = right[start : min(start + PIECE, depth)]
+        if held[0] != step + 1 or held[1] != np.int64(rows.ctypes.data):
+            _round_piece(piece, rows, left.kind == BINARY)
+            held[0], held[1] = step + 1, rows.ctypes.data
+        ahead = right[start + len(rows) :]
+        if left.kind == BINARY:
+            _add_by_bits(out, bits[start >> 6 : (start + len(rows) + 63) >> 6], first, last, piece, len(rows), ahead)
+        else:
+            _add_by_pairs(out, left, start // PIECE, first, last, piece, ahead)
+
+
+@inline
+def _rounded_states(left: Factor) -> tuple[Floats2, Any, Any]:
+    return left.rounded.pairs[left.thread], left.rounded.steps[left.thread], left.rounded.pairs_in_use[left.thread]
+
+
+@inline
+def _fetch_ahead(rows: Floats2, line: int) -> None:
+    """A hundred lines fetch about the next piece."""
+    for part in range(5):
+        prefetch(rows, 0, (5 * line + part) * 16)
+
+
+@inline
+def _scale_for(magnitude: Any) -> Any:
+    """With few bits, so that 0 and 1 stay exact."""
+    return with_eight_bits(splat(_LARGEST) / (magnitude + 1e-25))
+
+
+@routine
+def _round_piece(piece: Floats2, rows: Floats2, folds: bool) -> None:
+    """Binary states add folded rows; real ones multiply pairs of rows."""
+    magnitude = splat(0.0)
+    for k in range(len(rows)):
+        magnitude += absolute(load(rows, k))
+    scale = _scale_for(magnitude)
+    store(splat(2.0**-16 if folds else 1.0) / scale, piece, _STEPS)
+    if folds:
+        entries, totals = piece.reshape(-1), no_shorts()
+        for k in range(len(rows)):
+            row = folded(load(rows, k) * scale)
+            store(row, entries, (k + (k >> 6)) * HALF)
+            totals = plus(totals, row)
+        store(totals, entries, _TOTALS * HALF)
+    else:
+        _pair_rows(piece, rows, scale)
+
+
+@inline
+def _pair_rows(pairs: Floats2, rows: Floats2, scale: Any) -> None:
+    for k in range(len(rows) >> 1):
+        store(paired(load(rows, 2 * k) * scale, load(rows, 2 * k + 1) * scale), pairs, k)
+    if len(rows) & 1:
+        store(paired(load(rows, len(rows) - 1) * scale, 0.0), pairs, len(rows) >> 1)
+
+
+@routine
+def _add_by_bits(out: Floats2, bits: Words2, first: int, last: int, piece: Floats2, depth: int, ahead: Floats2) -> None:
+    """Each line adds the rows that are on, or takes those that are off from the total; or all use tables."""
+    entries, sums_of, n_listed = piece.reshape(-1), _partial_sums(), 0
+    lows, highs, n_lines = bits[0, first:last], bits[-1, first:last], last - first
+    in_low, in_high = first_bits(depth), first_bits(depth - WIDTH) if depth > WIDTH else np.uint64(0)
+    for k in range(n_lines):
+        count = count_set_bits(lows[k]) + count_set_bits(highs[k] & in_high)
+        n_listed += min(count, depth - count)
+    by_tables = n_listed > MOST_LISTED_BITS * depth * n_lines
+    if by_tables:
+        _sum_by_tables(sums_of, bits, first, last, entries, depth)
+    for k in range(n_lines):
+        _fetch_ahead(ahead, k)
+        if by_tables:
+            sums = load_folded(sums_of, k)
+        else:
+            low, high = lows[k], highs[k] & in_high
+            subtracts = 2 * (count_set_bits(low) + count_set_bits(high)) > depth
+            if subtracts:
+                low, high = low ^ in_low, high ^ in_high
+            sums = no_shorts()
+            while low | high:  # One loop for both words, as each loop's end is mispredicted.
+                sums = plus(sums, load_folded(entries, first_set_bit(low) * HALF))
+                sums = plus(sums, load_folded(entries, (WIDTH + 1 + first_set_bit(high)) * HALF))
+                low, high = low & low - _ONE, high & high - _ONE
+            if subtracts:
+                sums = minus(load_folded(entries, _TOTALS * HALF), sums)
+        store(load(out, k) + unfolded(sums) * load(piece, _STEPS), out, k)
+
+
+@inline
+def _sum_by_tables(sums_of: Floats2, bits: Words2, first: int, last: int, entries: Any, depth: int) -> None:
+    table = _table_of_sums()
+    for start in range(0, depth, 4 * _GROUPS):
+        n_groups = min(_GROUPS, (depth - start + 3) >> 2)
+        for group in range(n_groups):
+            at, base = (start + (start >> 6) + 4 * group) * HALF, 16 * group
+            a, b = load_folded(entries, at), load_folded(entries, at + HALF)
+            c, d = load_folded(entries, at + 2 * HALF), load_folded(entries, at + 3 * HALF)
+            for high in range(4):
+                sums = no_shorts() if high == 0 else c if high == 1 else d if high == 2 else plus(c, d)
+                store(sums, table, base + 4 * high)
+                store(plus(sums, a), table, base + 4 * high + 1)
+                store(plus(sums, b), table, base + 4 * high + 2)
+                store(plus(plus(sums, a), b), table, base + 4 * high + 3)
+        words = bits[start >> 6, first:last]
+        for k in range(len(words)):
+            code, sums = np.int64(words[k] >> np.uint64(start & 63)), load_folded(sums_of, k) if start else no_shorts()
+            for group in range(_GROUPS):
+                if group < n_groups:
+                    sums = plus(sums, load_folded(table, 16 * group + (code >> 4 * group & 15)))
+            store(sums, sums_of, k)
+
+
+@routine
+def _add_by_pairs(
+    out: Floats2, left: Factor, number: int, first: int, last: int, piece: Floats2, ahead: Floats2
+) -> None:
+    """Two rows at a time, wherever either state is not zero."""
+    pairs, steps, in_use = _rounded_states(left)
+    entries = piece.reshape(-1)
+    for k in range(last - first):
+        _fetch_ahead(ahead, k)
+        at = number * left.counts.shape[1] + first + k
+        word, factors, sums, others = in_use[at], pairs[at], no_sums(), no_sums()
+        for _ in range(count_set_bits(word)):
+            pair = first_set_bit(word)
+            word &= word - _ONE
+            sums = add_products(sums, load(entries, pair * WIDTH), factors[np.uintp(pair)])
+            if IS_WIDE:  # Too few sums would wait for each other.
+                sums, others = others, sums
+        store(load(out, k) + as_floats(sums + others) * steps[at] * load(piece, _STEPS), out, k)
+
+
+@routine
+def round_states(left: Factor, first: int, last: int, depth: int) -> None:
+    """Make the real lines from `first` to `last` ready for `_add_by_pairs`."""
+    pairs, steps, in_use = _rounded_states(left)
+    for start in range(0, depth, PIECE):
+        at, count = start // PIECE * left.counts.shape[1], min(PIECE, depth - start)
+        if left.transposed:
+            corner, square, magnitude = offset_of(left, first, start), _square_tile(), splat(0.0)
+            rows = left.values[corner : corner + count * WIDTH].reshape(-1, WIDTH)
+            for k in range(count):
+                magnitude = maximum(magnitude, absolute(load(rows, k)))
+            store(splat(1.0) / _scale_for(magnitude), steps, at + first)
+            _pair_rows(square, rows, _scale_for(magnitude))
+            for part in range(16):
+                transpose_square(
+                    square, part // 4 * 16, part % 4 * 16, pairs, at + first + part % 4 * 16, part // 4 * 16
+                )
+        else:
+            for line in range(first, last):
+                low = load(left.values, offset_of(left, line, start))
+                high = load(left.values, offset_of(left, line, start + WIDTH)) if count > WIDTH else splat(0.0)
+                scale = _scale_for(splat(largest(maximum(absolute(low), absolute(high)))))
+                steps[at + line] = np.float32(1) / largest(scale)
+                store(neighbours_paired(low * scale, high * scale), pairs, at + line)
+        for line in range(first, last):
+            in_use[at + line] = words_in_use(load(pairs, at + line)) & first_bits((count + 1) >> 1)
