@@ -5,6 +5,8 @@ sums of four rows in a table ("four Russians"); or multiply densely in registers
 in the same order, so for real values the route does not change the result. Training has a fourth, in `rounded`.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -25,8 +27,7 @@ from harmonium.backends.cpu.shorts import HAS_PAIRS
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
-_SPAN = 192
-_FEWEST_IN_A_SPAN = 24 if STRIP == WIDTH else 10  # Entries that repay a break in their list.
+_SPAN, _FEWEST_IN_A_SPAN = 192, 10  # Rows, and the entries that repay a break in their list.
 _place_in_each_list = stack_array(types.int64, MOST_TILE_ROWS)
 _strips_of_sums = stack_array(types.float32, MOST_TILE_ROWS, STRIP)
 
@@ -44,16 +45,19 @@ def _prepare(left: Factor, step: int, first: int, last: int, depth: int) -> int:
     return left.prepared[left.thread, first >> 2] & 3
 
 
-@routine
-def _add_by_lists(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int) -> None:
-    """Long lists go a span of rows at a time, which then stay in the nearest cache."""
+@inline
+def _add_by_lists(
+    out: Floats2, start: Any, goes_on: bool, left: Factor, first: int, last: int, right: Floats2, depth: int
+) -> None:
+    """Where the second cache is slow, long lists go a span of rows at a time, which then stay in the nearest."""
     places, counts = _place_in_each_list(), left.counts[left.thread, first:last]
-    span = _SPAN if counts.sum() * _SPAN > _FEWEST_IN_A_SPAN * depth * len(counts) else depth
+    lists_flips = left.lists_flips[left.thread, first:last]
+    span = _SPAN if STRIP < WIDTH and counts.sum() * _SPAN > _FEWEST_IN_A_SPAN * depth * len(counts) else depth
     for end in range(span, depth + span, span):
         limit = min(end, depth)
         for k in range(len(counts)):
             positions, at = left.positions[left.thread, first + k], np.uintp(places[k] if end > span else 0)
-            sums = load(out, k)
+            sums = load(out, k) if goes_on or end > span or lists_flips[k] else start
             if len(left.coefficients):
                 coefficients = left.coefficients[left.thread, first + k]
                 while positions[at] < limit:
@@ -86,19 +90,32 @@ def multiply(
     out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
 ) -> None:
     """Fill 64 lines of `out` with that product, by the cheapest route. Lines from `last` on are zero."""
-    route = _prepare(left, step, first, last, depth)
-    for k in range(WIDTH):
+    for k in range(last - first, WIDTH):
         store(splat(0.0), out, k)
-    _add_by_route(route, out, left, step, first, last, right, depth, width)
+    _by_cheapest_route(out, splat(0.0), False, left, step, first, last, right, depth, width)
 
 
 @inline
-def _add_by_route(
-    route: int, out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+def _by_cheapest_route(
+    out: Floats2,
+    start: Any,
+    goes_on: bool,
+    left: Factor,
+    step: int,
+    first: int,
+    last: int,
+    right: Floats2,
+    depth: int,
+    width: int,
 ) -> None:
+    """Add the product to `start`, or to what `out` holds if it `goes_on` or a line lists flips."""
+    route = _prepare(left, step, first, last, depth)
     if route == LISTED:
-        _add_by_lists(out, left, first, last, right, depth)
-    elif HAS_PAIRS and route == ROUNDED:
+        _add_by_lists(out, start, goes_on, left, first, last, right, depth)
+        return
+    for k in range(0 if goes_on else last - first):
+        store(start, out, k)
+    if HAS_PAIRS and route == ROUNDED:
         add_rounded_product(out, left, step, first, last, right, depth)
     else:
         add_product(out, left, first, last, right, depth, width)
@@ -168,11 +185,8 @@ def add_field(
     block, first, last = tile_of(out, chunk, step, task)
     if first >= last:
         return
-    route = _prepare(left, step, first, last, depth)
+    start, width = load(bias, block) if len(bias) else splat(0.0), out.n_units - block * WIDTH
+    tile = out.values[block, first:]
+    _by_cheapest_route(tile, start, len(bias) == 0, left, step, first, last, weights[block], depth, width)
     if block == 0:
         remember_bits(left, step, first, last)
-    tile, right = out.values[block], weights[block]
-    for row in range(first, last if len(bias) else first):
-        if not (route == LISTED and left.lists_flips[left.thread, row]):
-            store(load(bias, block), tile, row)
-    _add_by_route(route, tile[first:], left, step, first, last, right, depth, out.n_units - block * WIDTH)

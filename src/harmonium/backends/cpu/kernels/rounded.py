@@ -48,6 +48,7 @@ from harmonium.backends.cpu.shorts import (
 _LARGEST = 2**15 - 1 - PIECE // 2  # Rounding may add a half to each entry.
 # A folded piece has a row of zeros after each 64, where a word with no further bit points, and then its totals.
 _TOTALS, _STEPS = PIECE + 2, PIECE // 2 + 2
+_LINES_AT_ONCE = 4 if IS_WIDE else 1  # Their sums must fit the registers.
 _GROUPS = 8  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, HALF)
 _partial_sums = stack_array(types.float32, MOST_TILE_ROWS, HALF)
@@ -181,17 +182,31 @@ def _add_by_pairs(
     """Two rows at a time, wherever either state is not zero."""
     pairs, steps, in_use = _rounded_states(left)
     entries = piece.reshape(-1)
-    for k in range(last - first):
-        _fetch_ahead(ahead, k)
-        at = number * left.counts.shape[1] + first + k
-        word, factors, sums, others = in_use[at], pairs[at], no_sums(), no_sums()
+    for k in range(0, last - first, _LINES_AT_ONCE):
+        at, word = number * left.counts.shape[1] + first + k, np.uint64(0)
+        for line in range(_LINES_AT_ONCE):
+            _fetch_ahead(ahead, k + line)
+            word |= in_use[at + line]
+        factors = pairs[at : at + _LINES_AT_ONCE].reshape(-1)
+        a = b = c = d = no_sums()
         for _ in range(count_set_bits(word)):
-            pair = first_set_bit(word)
-            word &= word - _ONE
-            sums = add_products(sums, load(entries, pair * WIDTH), factors[np.uintp(pair)])
-            if IS_WIDE:  # Too few sums would wait for each other.
-                sums, others = others, sums
-        store(load(out, k) + as_floats(sums + others) * steps[at] * load(piece, _STEPS), out, k)
+            pair, word = first_set_bit(word), word & word - _ONE
+            row = load(entries, pair * WIDTH)
+            a = add_products(a, row, factors[pair])
+            if IS_WIDE:
+                b = add_products(b, row, factors[pair + WIDTH])
+                c = add_products(c, row, factors[pair + 2 * WIDTH])
+                d = add_products(d, row, factors[pair + 3 * WIDTH])
+        _add_scaled(out, k, a, steps[at], piece)
+        if IS_WIDE:
+            _add_scaled(out, k + 1, b, steps[at + 1], piece)
+            _add_scaled(out, k + 2, c, steps[at + 2], piece)
+            _add_scaled(out, k + 3, d, steps[at + 3], piece)
+
+
+@inline
+def _add_scaled(out: Floats2, line: int, sums: Any, step: float, piece: Floats2) -> None:
+    store(load(out, line) + as_floats(sums) * step * load(piece, _STEPS), out, line)
 
 
 @routine
