@@ -41,7 +41,7 @@ _STEPS_BETWEEN_FRESH_SUMS = 32
 _NEAR_BIT, _FAR_BIT, _REAL_ENTRY = (2.5, 4.2, 6.5) if STRIP == WIDTH else (6.0, 9.5, 11.0)
 _LOOK_UP, _TABLE_ROW, _DENSE_ENTRY = (0.8, 18.0, 2.1) if STRIP == WIDTH else (1.45, 40.0, 4.5)
 _ROUNDED_BIT, _ROUNDED_ENTRY, _ROUNDED_ROW = (1.4, 1.3, 8.0) if STRIP == WIDTH else (2.3, 2.3, 16.0)
-_ROUNDED_LINE = 50
+_ROUNDED_LINE = 50.0
 if STRIP == WIDTH and "+avx512vnni" not in FEATURES:  # Pairs are then multiplied no faster than floats.
     _ROUNDED_ENTRY = _DENSE_ENTRY
 
