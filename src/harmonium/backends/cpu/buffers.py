@@ -4,7 +4,9 @@ Units are cut into blocks of 64. Floats are tiles of shape (blocks, rows, 64), s
 contiguous piece; binary states are words of shape (blocks, rows). Padding units are always zero.
 """
 
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,18 +29,23 @@ def padded(count: int, size: int) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line; a vector that straddles two costs two loads."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line; a vector that straddles two costs two loads."""
     if 0 in shape:
         return np.empty(shape, dtype)
-    raw = np.zeros(math.prod(shape) + 64, dtype)
+    raw = allocate(math.prod(shape) + 64, dtype)
     return np.ndarray(shape, dtype, raw, -address_of(raw) % 64)
 
 
 def packed_bits(rows: np.ndarray) -> Words2:
     """A 0/1 matrix as words of shape (blocks, rows)."""
     octets = np.packbits(rows.astype(bool, copy=False), axis=1, bitorder="little")
-    padding = (0, 0), (0, -octets.shape[1] % 8)
-    return np.ascontiguousarray(np.ascontiguousarray(np.pad(octets, padding)).view(np.uint64).T)
+    whole_words = np.zeros((len(rows), padded(octets.shape[1], 8)), np.uint8)
+    whole_words[:, : octets.shape[1]] = octets
+    return np.ascontiguousarray(whole_words.view(np.uint64).T)
 
 
 class Tiled:
@@ -47,12 +54,21 @@ class Tiled:
     def __init__(self, shape: tuple[int, ...], values: np.ndarray | None = None) -> None:
         self.shape = shape
         n_rows = 1 if len(shape) == 1 else padded(shape[0], ROW_GROUP)
-        self.tiles = aligned_zeros((n_groups(shape[-1], WIDTH), n_rows, WIDTH))
-        if values is not None:
+        layout = n_groups(shape[-1], WIDTH), n_rows, WIDTH
+        if values is None:
+            self.tiles = aligned_zeros(layout)
+        elif len(shape) == 1:
+            self.tiles = aligned_zeros(layout)
+            self.tiles.reshape(-1)[: shape[0]] = values
+        else:
+            self.tiles = _aligned(np.empty, layout, np.float32)
+            self.tiles[:, shape[0] :] = self.tiles[shape[1] // WIDTH :] = 0
             for tile, columns in self._pieces(values):
                 tile[...] = columns
 
     def numpy(self) -> np.ndarray:
+        if len(self.shape) == 1:
+            return self.tiles.reshape(-1)[: self.shape[0]].copy()
         values = np.empty(self.shape, np.float32)
         for tile, columns in self._pieces(values):
             columns[...] = tile
@@ -60,12 +76,18 @@ class Tiled:
 
     def largest_magnitude(self) -> float:
         """NaN if any entry is."""
-        return float(np.maximum(self.tiles.max(initial=0), -self.tiles.min(initial=0)))
+        return max(float(self.tiles.max(initial=0)), -float(self.tiles.min(initial=0)))
 
-    def _pieces(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        matrix = np.atleast_2d(values)
-        pieces = [matrix[:, first : first + WIDTH] for first in range(0, self.shape[-1], WIDTH)]
-        return [(tile[: len(piece), : piece.shape[1]], piece) for tile, piece in zip(self.tiles, pieces, strict=True)]
+    def _pieces(self, matrix: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for block in range(len(self.tiles)):
+            columns = matrix[:, block * WIDTH : (block + 1) * WIDTH]
+            yield self.tiles[block, : len(columns), : columns.shape[1]], columns
+
+
+@functools.lru_cache(maxsize=16)
+def zero_vector(size: int) -> Tiled:
+    """Stands in for a parameter that is absent. It is shared, so nothing may write to it."""
+    return Tiled((size,))
 
 
 class States(NamedTuple):

@@ -9,11 +9,12 @@ import hashlib
 import inspect
 import os
 import pickle
+import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from ctypes import addressof, c_char
+from ctypes import c_size_t
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, get_origin
@@ -51,6 +52,7 @@ _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeli
 routine: Callable[[Any], Any] = njit(**_HELPER_OPTIONS)
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
+_word_at, _OBJECT_HEADER = c_size_t.from_address, object.__basicsize__
 _KERNELS: list[Kernel] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
 _COMPILING = threading.Lock()
@@ -72,8 +74,7 @@ class Kernel:
     def pack(self, *arguments: Any) -> Longs1:
         """The arguments as words. They hold addresses, so the caller keeps the arrays alive."""
         words: list[int] = []
-        for slot, argument in zip(self.layout, arguments, strict=True):
-            slot.pack(argument, words)
+        _pack(self.layout, arguments, words)
         return np.array(words, np.int64)
 
     def compile(self) -> None:
@@ -118,14 +119,12 @@ def compile_kernels() -> None:
 
 
 def address_of(array: np.ndarray) -> int:
-    """For a C-ordered array. `array.ctypes` takes four times as long, which is a fifth of a small job."""
-    if not array.size:
-        return 0
-    return addressof(c_char.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+    """The array object's first field, as `PyArray_DATA` reads it. `array.ctypes` takes ten times as long."""
+    return _word_at(id(array) + _OBJECT_HEADER).value
 
 
 class _Slot:
-    """One argument: how Python packs it and how compiled code unpacks it."""
+    """One argument: what it must be, and how compiled code unpacks it."""
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
@@ -140,17 +139,6 @@ class _Slot:
         else:
             self.kind = {int: types.int64, Thread: types.int64, bool: types.boolean, float: types.float64}[annotation]
 
-    def pack(self, value: Any, words: list[int]) -> None:
-        if self.ndim:
-            if value.dtype != self.dtype or value.ndim != self.ndim or not value.flags.c_contiguous:
-                raise TypeError(f"A kernel expected {self.kind}, not {value.dtype} of shape {value.shape}.")
-            words += (address_of(value), *value.shape)
-        elif self.fields:
-            for field, part in zip(self.fields, value, strict=True):
-                field.pack(part, words)
-        else:
-            words.append(int(np.float64(value).view(np.int64) if self.annotation is float else value))
-
     def unpack(self, context: Any, builder: Any, words: Iterator[Any], thread: Any) -> Any:
         if self.ndim:
             memory = builder.inttoptr(next(words), context.get_data_type(self.kind.dtype).as_pointer())
@@ -162,6 +150,22 @@ class _Slot:
         if self.annotation is float:
             return builder.bitcast(word, F64)
         return thread if self.annotation is Thread else context.cast(builder, word, types.int64, self.kind)
+
+
+def _pack(slots: list[_Slot], values: tuple[Any, ...], words: list[int]) -> None:
+    for slot, value in zip(slots, values, strict=True):
+        if slot.ndim:
+            shape = value.shape
+            if value.dtype != slot.dtype or len(shape) != slot.ndim or not value.flags.c_contiguous:
+                raise TypeError(f"A kernel expected {slot.kind}, not {value.dtype} of shape {shape}.")
+            words.append(address_of(value))
+            words += shape
+        elif slot.fields:
+            _pack(slot.fields, value, words)
+        elif slot.annotation is float:
+            words += struct.unpack("q", struct.pack("d", value))
+        else:
+            words.append(value)
 
 
 def _unpacker(layout: list[_Slot]) -> Any:

@@ -1,11 +1,22 @@
 """The structure within a layer, as the kernels see it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from harmonium.backends.cpu.buffers import DENSE, NO_STATES, ROW_GROUP, States, Tiled, aligned_zeros, n_groups, padded
+from harmonium.backends.cpu.buffers import (
+    DENSE,
+    NO_STATES,
+    ROW_GROUP,
+    States,
+    Tiled,
+    aligned_zeros,
+    n_groups,
+    padded,
+    zero_vector,
+)
 from harmonium.backends.cpu.compiler import Floats1, Floats3, Ints1, Longs1, Words2
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.formulas.units import Units
@@ -43,8 +54,8 @@ class Inner:
     """A layer's units, their precisions and their couplings, a dense or CSR matrix. The last two may be None."""
 
     def __init__(self, units: Units, couplings: Any, log_precision: Tiled | None) -> None:
-        self.units, self.log_precision = units, log_precision or Tiled((int(units.starts[-1]),))
-        self.is_sparse = sparse.issparse(couplings)
+        self.units, self.log_precision = units, log_precision or zero_vector(int(units.starts[-1]))
+        self.is_sparse = couplings is not None and sparse.issparse(couplings)
         values = couplings.data if self.is_sparse else couplings
         self.values = None if values is None else Tiled(values.shape, values)
         self.graph = Graph(
@@ -57,7 +68,7 @@ class Inner:
 
     @property
     def n_entries(self) -> int:
-        return int(np.prod(self.values.shape)) if self.values else 0
+        return math.prod(self.values.shape) if self.values else 0
 
     def dense_rows(self) -> States:
         """Dense couplings have the layout of real states, and so can be the left factor of a product."""

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium.backends.cpu.buffers import Tiled, padded
+from harmonium.backends.cpu.buffers import Tiled, padded, zero_vector
 from harmonium.backends.cpu.compiler import Floats2, Floats3, inline
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.formulas import tempering
+
+_ALWAYS_ONE = np.ones((1, 1), np.float32)
 
 
 class Path(NamedTuple):
@@ -18,13 +20,13 @@ class Path(NamedTuple):
 
     @classmethod
     def of(cls, n_units: int, betas: np.ndarray | None, base: Tiled | None) -> Path:
-        return cls(by_step_and_row(betas), (base or Tiled((n_units,))).tiles)
+        return cls(by_step_and_row(betas), (base or zero_vector(n_units)).tiles)
 
 
 def by_step_and_row(schedule: np.ndarray | None) -> np.ndarray:
     """A schedule of numbers, or of one number for each row, as a matrix. None is always 1."""
     if schedule is None or schedule.ndim == 1:
-        return np.ones((1, 1), np.float32) if schedule is None else schedule.astype(np.float32, copy=False)[:, None]
+        return _ALWAYS_ONE if schedule is None else schedule.astype(np.float32, copy=False)[:, None]
     return np.pad(schedule.astype(np.float32), ((0, 0), (0, padded(schedule.shape[1], WIDTH) - schedule.shape[1])))
 
 

@@ -37,6 +37,8 @@ from harmonium.backends.cpu.philox import uniform
 
 SCAN_ROWS = 64
 _one_block = stack_array(types.float32, WIDTH)
+_NO_DENSE: Any = [np.empty((0, 0), dtype) for dtype in (np.float32, np.float64, np.uint8)]
+_NO_CSR: Any = [np.empty(0, dtype) for dtype in (np.int64, np.int32, np.float32)]
 
 
 class Source(NamedTuple):
@@ -54,15 +56,13 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, matrix: Any, scale: float) -> Source:
         """`matrix` is C-ordered float32, float64 or uint8, or canonical CSR."""
-        is_sparse = sparse.issparse(matrix)
-        dense: Any = [
-            matrix if not is_sparse and matrix.dtype == dtype else np.empty((0, 0), dtype)
-            for dtype in (np.float32, np.float64, np.uint8)
-        ]
-        parts = (matrix.indptr, matrix.indices, matrix.data) if is_sparse else ((), (), ())
+        if not sparse.issparse(matrix):
+            dense: Any = [matrix if matrix.dtype == empty.dtype else empty for empty in _NO_DENSE]
+            return cls(matrix.shape[1], scale, *dense, *_NO_CSR)
+        parts = zip((matrix.indptr, matrix.indices, matrix.data), _NO_CSR, strict=True)
         with np.errstate(over="ignore"):  # The scan reports what became infinite.
-            compressed: Any = [*map(np.ascontiguousarray, parts, (np.int64, np.int32, np.float32), strict=True)]
-        return cls(matrix.shape[1], scale, *dense, *compressed)
+            compressed: Any = [np.ascontiguousarray(part, empty.dtype) for part, empty in parts]
+        return cls(matrix.shape[1], scale, *_NO_DENSE, *compressed)
 
 
 @inline
