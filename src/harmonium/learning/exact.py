@@ -12,7 +12,7 @@ from harmonium.learning.interrupts import Interrupt
 from harmonium.learning.plan import Plan
 from harmonium.likelihood.enumeration import Listing
 from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
-from harmonium.model.matrices import dense
+from harmonium.model.matrices import dense, strips
 from harmonium.sampling.batches import Pass, pieces
 
 
@@ -73,8 +73,11 @@ def _data_moments(machine: DeviceMachine, rows: Rows, pool: Pool) -> tuple[np.nd
         for piece in pieces(np.flatnonzero(shares), rows.n_columns):
             batch = Pass(machine, rows, subset=piece)
             states = batch.collect(batch.current[VISIBLE])
-            weighted = states * shares[piece, None]
-            means, products = means + weighted.sum(axis=0), products + weighted.T @ states
+            # Small products leave NumPy's BLAS threads asleep, which would spin against those of SciPy's optimiser.
+            for strip in strips(len(piece)):
+                weighted = states[strip].T * shares[piece[strip]]
+                means += weighted.sum(axis=1)
+                products += weighted @ states[strip]
     return means, products
 
 
@@ -82,7 +85,8 @@ def _model_moments(machine: Machine) -> tuple[float, np.ndarray, np.ndarray]:
     listing = Listing(machine, sums_out=False)
     outer, p = map(np.vstack, zip(*listing.pieces(), strict=True))
     peak = p.max()
-    total = np.exp(p - peak, out=p).sum()
+    p -= peak
+    total = np.exp(p, out=p).sum()
     inner, across = listing.inner, outer.T @ p @ listing.inner
     products = (
         np.block([[inner.T * p.sum(axis=0) @ inner, across.T], [across, outer.T * p.sum(axis=1) @ outer]]) / total
