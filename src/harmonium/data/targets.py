@@ -34,9 +34,10 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind == "f":
         _check_finite(labels)
         labels = labels.astype(np.promote_types(labels.dtype, np.float32))  # pandas cannot look up float16.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About many classes among few labels, which is no mistake here.
-        check_classification_targets(labels)
+    if labels.dtype.kind not in "biuU":  # These always pass, and asking takes longer than a small fit's updates.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # About many classes among few labels, which is no mistake.
+            check_classification_targets(labels)
     return labels, is_known
 
 
@@ -46,7 +47,7 @@ def one_hot(labels: np.ndarray, is_known: np.ndarray, classes: np.ndarray) -> sp
     if codes.min() < 0:
         new = listed(np.unique(labels[codes < 0]).tolist())
         raise ValueError(f"y holds the new classes {new}. Fit afresh, with warm_start=False.")
-    entries = np.ones(len(codes), np.float32), (np.flatnonzero(is_known), codes)
+    entries = np.ones(len(codes), np.float32), codes, np.concatenate([[0], is_known.cumsum()])
     return sparse.csr_array(entries, shape=(len(is_known), len(classes)))
 
 

@@ -37,8 +37,9 @@ def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, fille
         if rows.gaps is not None:
             states = np.where(up.layout.layers[VISIBLE].units.spread(gaps), unit_states(up, filled, piece)[0], states)
         if listed is None:
-            generators = map(np.random.default_rng, rows.fingerprints[piece].view(np.uint64).tolist())
-            chances = np.vstack([generator.random((n_draws, ends[-1]), np.float32) for generator in generators])
+            chances = np.empty((len(piece), n_draws, ends[-1]), np.float32)
+            for seed, of_row in zip(rows.fingerprints[piece].view(np.uint64).tolist(), chances, strict=True):
+                np.random.default_rng(seed).random(dtype=np.float32, out=of_row)
         else:
             chances = np.tile(np.where(listed, -1, 2), (len(piece), 1))
 
@@ -91,7 +92,7 @@ def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> tuple[np.
 
 
 def _dot(states: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    return np.asarray((states * fields).sum(axis=-1, dtype=np.float64))
+    return np.asarray(np.einsum("...i,...i->...", states, fields), np.float64)
 
 
 def _log_probabilities(layer: Layer, fields: np.ndarray, states: np.ndarray) -> np.ndarray:
