@@ -177,9 +177,3 @@ def as_index(columns: np.ndarray) -> np.ndarray | slice:
     """Rising positions. A run of them becomes a slice, which NumPy takes without a slow copy."""
     is_run = len(columns) and columns[-1] - columns[0] == len(columns) - 1
     return slice(columns[0], columns[-1] + 1) if is_run else columns
-
-
-def cached_runs(matrix: np.ndarray) -> list[slice]:
-    """Rows in runs whose intermediate arrays stay in the processor's cache."""
-    size = max(1, 2**16 // max(1, matrix.shape[1]))
-    return [slice(first, first + size) for first in range(0, len(matrix), size)]

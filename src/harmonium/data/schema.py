@@ -11,10 +11,13 @@ from harmonium.data.alphabets import ALPHABET_NAMES
 from harmonium.data.columns import plain_number
 from harmonium.data.frames import CONTAINERS
 from harmonium.data.table import PIXEL_SCALE
+from harmonium.formulas.units import FAMILIES, Units
 
 KINDS = ("binary", "spin", "categorical", "gaussian", "ignored")
 BINARY, SPIN, CATEGORICAL, GAUSSIAN, IGNORED = range(len(KINDS))
 SPINS = (-1, 1)
+_NAME_OF_KIND = np.array(KINDS)
+_FAMILY_OF_KIND = np.array([FAMILIES.index("binary" if name == "spin" else name) for name in KINDS[:IGNORED]])
 _MOST_NAMES_SHOWN = 8
 _ARRAYS = {
     "kinds": np.uint8,
@@ -53,7 +56,7 @@ class Schema:
         check_some_modelled(self.kinds, self.labels)
         # From here on, columns are counted among the modelled ones.
         kinds, list_of = self.kinds[self.modelled], self.list_of[self.modelled]
-        self.families = np.array(KINDS)[kinds]
+        self.families = _NAME_OF_KIND[kinds]
         self.is_one_hot = kinds == CATEGORICAL
         self.widths = np.where(self.is_one_hot, np.array([*map(len, self.lists), 1])[list_of], 1)
         self.starts = np.cumsum(self.widths) - self.widths
@@ -61,9 +64,6 @@ class Schema:
         self.gaussians = np.flatnonzero(kinds == GAUSSIAN)
         self.plains = np.flatnonzero((kinds == BINARY) & (list_of < 0))
         self.is_plain = len(self.plains) == len(self.modelled)
-        order = np.argsort(list_of, kind="stable")
-        sharers = np.split(order, np.searchsorted(list_of[order], np.arange(len(self.lists))))[1:]
-        self.groups = [group for group in zip(self.lists, sharers, strict=True) if len(group[1])]
         self.scale, self.shift = np.ones(self.n_units), np.zeros(self.n_units)
         self.scale[self.starts[kinds == SPIN]], self.shift[self.starts[kinds == SPIN]] = 2, -1
         self.scale[self.starts[self.gaussians]], self.shift[self.starts[self.gaussians]] = self.deviations, self.means
@@ -78,6 +78,18 @@ class Schema:
         defaults: dict[str, Any] = {"is_guess": nowhere, "is_grey": nowhere, "dtype_of": nowhere.astype(np.int32)}
         defaults |= {"means": np.zeros(n_gaussians), "deviations": np.ones(n_gaussians)}
         return cls(kinds, list_of, [category_array(values) for values in numbers], **defaults | given)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(_FAMILY_OF_KIND[self.kinds[self.modelled]], self.widths)
+
+    @cached_property
+    def groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each list of categories, with the modelled columns that share it."""
+        list_of = self.list_of[self.modelled]
+        order = np.argsort(list_of, kind="stable")
+        sharers = np.split(order, np.searchsorted(list_of[order], np.arange(len(self.lists))))[1:]
+        return [group for group in zip(self.lists, sharers, strict=True) if len(group[1])]
 
     @cached_property
     def column_units(self) -> list[str]:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.columns import Cells, Words, as_index, cached_runs, meaning, plain_number
+from harmonium.data.columns import Cells, Words, as_index, meaning, plain_number
 from harmonium.data.schema import SPINS, Schema, listed
 from harmonium.data.table import ROUNDING, check_finite, first_place, out_of_range
 from harmonium.errors import UnseenValueWarning
+from harmonium.model.matrices import cached_runs
 
 _MOST_DENSE_STATES = 2**22
 _FEWEST_UNITS_PER_ENTRY = 4  # From here on, CSR takes at most half the memory.
@@ -59,8 +60,10 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
 
 def standardised(schema: Schema, numbers: np.ndarray) -> np.ndarray:
     """The states of the Gaussian columns, in float64."""
-    differences = numbers - schema.means
-    return np.divide(differences, schema.deviations, out=differences)
+    states = numbers.astype(np.float64)  # NumPy is slow to subtract across types.
+    states -= schema.means
+    states /= schema.deviations
+    return states
 
 
 def check_numeric(schema: Schema, cells: Cells) -> None:

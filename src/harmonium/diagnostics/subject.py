@@ -29,7 +29,7 @@ class Subject:
         if not isinstance(model, Model):
             raise ValueError(f"Diagnostics need one of harmonium's models, not a {type(model).__name__}.")
         check_is_fitted(model)
-        self.encoding, self.units, self.backend = model.encoding_, model._visible_units(), model._backend()
+        self.encoding, self.units, self.backend = model.encoding_, model.encoding_.units, model._backend()
         self.is_undirected, self.has_ratings = isinstance(model, GenerativeModel), self.encoding.absent == "unknown"
         self.can_sample = hasattr(model, "sample") and not self.has_ratings
         self.machine: Machine

@@ -63,7 +63,7 @@ class DeepAutoencoder(CodingModel):
         Pixels count from 0 to 1, real columns in standard deviations, and categories as one-hot probabilities.
         """
         table = self._encode_inputs(X)
-        states = forward_means(self._backend(), Network.of_inputs(self._visible_units()), table.rows)
+        states = forward_means(self._backend(), Network.of_inputs(self.encoding_.units), table.rows)
         is_known = True if table.gaps is None else table.gaps == 0
         return np.asarray(np.square(self._echo(table) - states).sum(axis=1, dtype=np.float64, where=is_known))
 
@@ -91,7 +91,7 @@ class DeepAutoencoder(CodingModel):
         return {"network": describe_chain(self._model)}
 
     def _restore_model(self, document: dict[str, Any]) -> Network:
-        visible, sizes = self._visible_units(), self.hidden_layer_sizes_
+        visible, sizes = self.encoding_.units, self.hidden_layer_sizes_
         units = {0: visible, len(sizes): Units.of(GAUSSIAN, sizes[-1]), -1: visible}
         network = restore_chain(Network, document["network"], units)
         if network.last != 2 * len(sizes):

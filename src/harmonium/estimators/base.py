@@ -14,7 +14,6 @@ from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.large.opening import all_rows
 from harmonium.data.tensors import answering_in_kind
 from harmonium.estimators.checks import check_count
-from harmonium.formulas.units import FAMILIES, Units
 from harmonium.storage.model_file import write_document
 
 # These belong to one machine or one run. A path, above all, must not come out of a stranger's file.
@@ -109,10 +108,6 @@ class Model(BaseEstimator):
 
     def _learn_encoding(self, X: Any) -> tuple[Encoding, Encoded]:
         return Encoding.learn(self._backend(), X, self.visible, getattr(self, "absent", "zero"))
-
-    def _visible_units(self) -> Units:
-        families = self.encoding_.families
-        return Units(sum(k * (families == name) for k, name in enumerate(FAMILIES)), self.encoding_.widths)
 
     def _rows(self, table: Encoded) -> Rows:
         """The table's states, together with its gaps."""

@@ -171,4 +171,4 @@ class DeepBeliefNetwork(CodingModel):
         return {"belief_network": describe_belief(self._model)}
 
     def _restore_model(self, document: dict[str, Any]) -> BeliefNetwork:
-        return restore_belief(document["belief_network"], self._visible_units(), None)
+        return restore_belief(document["belief_network"], self.encoding_.units, None)

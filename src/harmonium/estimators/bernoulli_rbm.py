@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harmonium.backends import Rows, get_backend
@@ -155,11 +155,17 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         with all_rows(X, "one batch") as batch:
             check_structure(batch)
             types = [np.float64, np.float32]
-            matrix = validate_data(self, batch, reset=reset, accept_sparse="csr", dtype=types, order="C")
+            is_ready = type(batch) is np.ndarray and batch.ndim == 2 and batch.size > 0 and batch.dtype in types
+            form = {"accept_sparse": "csr", "dtype": types, "order": "C", "ensure_all_finite": False}
+            matrix = validate_data(
+                self, batch, reset=reset, skip_check_array=is_ready and batch.flags.c_contiguous, **form
+            )
         if sparse.issparse(matrix) and not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         rows = get_backend("cpu", None).rows(matrix)
+        if not np.isfinite(rows.fingerprints).all():  # Which spares good data a second pass.
+            assert_all_finite(matrix, estimator_name=type(self).__name__, input_name="X")
         if not is_in_unit_range(rows):
             message = (
                 f"Binary units take values in [0, 1], but the data reach {rows.low if rows.low < 0 else rows.high:g}."
@@ -171,7 +177,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _start(self, matrix: Any, generator: np.random.RandomState) -> None:
         shape = check_count("n_components", self.n_components), matrix.shape[1]
-        self.components_ = generator.normal(0, 0.01, shape).astype(matrix.dtype)
+        # In the order that the back end reads them.
+        normals = np.random.default_rng(check_seed(generator)).standard_normal(shape[::-1], np.float32)
+        self.components_ = 0.01 * normals.T.astype(matrix.dtype, copy=False)
         self.intercept_hidden_, self.intercept_visible_ = (np.zeros(size, matrix.dtype) for size in shape)
         self.h_samples_ = np.zeros((0, shape[0]), matrix.dtype)
 
@@ -196,14 +204,15 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         machine, state = self._machine(), TrainingState(check_seed(generator))
         shape = n_chains, len(self.components_)
         hidden = self.h_samples_ if np.shape(getattr(self, "h_samples_", ())) == shape else np.zeros(shape)
-        state.chains = [np.zeros((n_chains, rows.n_columns)), hidden]
+        state.chains = [np.zeros((n_chains, rows.n_columns), bool), hidden]
         make_step = partial(Step, get_backend("cpu", None), machine, rows, None)
         trainer = Trainer(make_step, *pool.split(0, 0), plan, state, RunState())
         with deferred_interrupt() as interrupt:
             while not (trainer.run.is_finished or interrupt.is_pressed):
                 trainer.advance()
             (machine, state), dtype = trainer.snapshot(), self.components_.dtype
-            self.intercept_visible_, self.intercept_hidden_, weights = (p.astype(dtype) for p in machine.parameters)
+            parameters = (p.astype(dtype, copy=False) for p in machine.parameters)
+            self.intercept_visible_, self.intercept_hidden_, weights = parameters
             self.components_, self.h_samples_ = weights.T, state.chains[HIDDEN].astype(dtype)
 
     def _noisy_scores(self, matrix: Any, rows: Rows) -> np.ndarray:

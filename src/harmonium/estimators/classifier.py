@@ -144,7 +144,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
 
     def _restore_model(self, document: dict[str, Any]) -> Any:
         if self._is_belief_network():
-            return restore_belief(document["belief_network"], self._visible_units(), self._output_units())
+            return restore_belief(document["belief_network"], self.encoding_.units, self._output_units())
         return super()._restore_model(document)
 
     def _document(self) -> dict[str, Any]:

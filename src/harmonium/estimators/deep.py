@@ -176,7 +176,7 @@ class DeepModel(ResumableModel):
                 self.hidden_layer_sizes_ = call.fixed.get("sizes") or self._default_sizes()
                 self._check_memory()
                 rows = self._rows(call.table)
-                self.base_rates_ = column_means(self._backend(), self._visible_units(), rows, call.some_rows)
+                self.base_rates_ = column_means(self._backend(), self.encoding_.units, rows, call.some_rows)
                 self._model = self._pretrain(call)
             self._fine_tune(call)
             self.__dict__.pop("_unfinished_start", None)
@@ -269,28 +269,26 @@ class DeepModel(ResumableModel):
     def _encode_inputs(self, X: Any) -> Encoded:
         """For a pass through the network. A scaler that put the training rows in [0, 1] lets new ones overshoot."""
         check_is_fitted(self)
-        encoding = self.encoding_
-        is_dense = (isinstance(X, np.ndarray) or frame_library(X) == "pandas") and X.shape[1:] == (encoding.n_columns,)
-        if (
-            is_dense
-            and encoding.is_plain
-            and encoding.pixel_scale == 1
-            and (n_cells := _count_overshoots(np.asarray(X)))
-        ):
-            warnings.warn(
-                f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
-                "To extrapolate, fit with visible='gaussian'.",
-                stacklevel=4,
-            )
-            X = X.clip(0, 1)
-        return self._encode(X)
+        try:
+            return self._encode(X)
+        except ValueError:
+            encoding, is_dense = self.encoding_, isinstance(X, np.ndarray) or frame_library(X) == "pandas"
+            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.is_plain
+            if not (is_plain and encoding.pixel_scale == 1 and (n_cells := _count_overshoots(np.asarray(X)))):
+                raise
+        warnings.warn(
+            f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
+            "To extrapolate, fit with visible='gaussian'.",
+            stacklevel=4,
+        )
+        return self._encode(X.clip(0, 1))
 
     def _filled(self, table: Encoded) -> Rows:
         """The table's states. A gap gets its mean under the input model, or without one its column's mean."""
         if table.gaps is None:
             return table.rows
         if self.input_model_ is None:
-            states = forward_means(self._backend(), Network.of_inputs(self._visible_units()), table.rows)
+            states = forward_means(self._backend(), Network.of_inputs(self.encoding_.units), table.rows)
             return self._backend().rows(np.where(table.gaps, self.base_rates_.astype(np.float32), states))
         model = self._borrowed(self.input_model_)
         return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])

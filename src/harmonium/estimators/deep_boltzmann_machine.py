@@ -167,9 +167,7 @@ class DeepBoltzmannMachine(TrainableModel):
         shapes = list(pairwise([len(smoothed_rates), *self._sizes()]))
         n_weights = sum((below + 63) * (above + 63) for below, above in shapes)
         check_memory(f"Training {n_weights:,} weights", BYTES_PER_WEIGHT * n_weights, "Lower hidden_layer_sizes.")
-        visible = self._visible_layer(
-            self._visible_units().field_for_mean(smoothed_rates), np.ones(len(smoothed_rates))
-        )
+        visible = self._visible_layer(self.encoding_.units.field_for_mean(smoothed_rates), np.ones(len(smoothed_rates)))
         hidden = [self._hidden_layer(defaults.first_hidden_bias(size)) for size in self._sizes()]
         couplings = [Coupling(k, k + 1, defaults.first_weights(shape, generator)) for k, shape in enumerate(shapes)]
         return Machine((visible, *hidden), tuple(couplings))

@@ -9,7 +9,6 @@ import numpy as np
 from harmonium.estimators.checks import check_choice, check_count, check_number, is_auto
 from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Units
 from harmonium.learning.plan import LARGE_MODEL, Plan
-from harmonium.likelihood.enumeration import count_states
 from harmonium.model.machine import VISIBLE, Machine
 
 METHODS_WITHOUT_HIDDEN = "exact", "pseudo_likelihood"
@@ -82,8 +81,12 @@ def hidden_size(n_visible: int) -> int:
     return min(500, max(16, 2 * n_visible))
 
 
-def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
-    return 0.04 * (generator.random(shape, np.float32) - 0.5)
+def first_weights(shape: tuple[int, int], generator: np.random.Generator, width: float = 0.04) -> np.ndarray:
+    """Uniform numbers, which take a third of the time of normal ones."""
+    weights = generator.random(shape, np.float32)
+    weights -= 0.5
+    weights *= width
+    return weights
 
 
 def first_weight_deviation(units: Units, n_hidden: int, n_rows: float) -> float:
@@ -133,7 +136,7 @@ def choose_plan(recipe: str | None, fixed: dict[str, Any], job: Job) -> tuple[Pl
 
 def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
     machine, method = job.machine, fixed.get("method")
-    visible, n_states = machine.layers[VISIBLE], count_states(machine.layers[VISIBLE])
+    visible, n_states = machine.layers[VISIBLE], machine.layers[VISIBLE].units.n_joint_states
     if method in METHODS_WITHOUT_HIDDEN and (machine.hidden or not visible.units.is_discrete):
         raise ValueError(f"method={method!r} is for BoltzmannMachine(n_hidden=0) on discrete columns. Use 'pcd'.")
     if method == "exact" and (job.has_gaps or n_states > _MOST_STATES):
@@ -164,7 +167,7 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
 
 
 def _is_mostly_gaussian(units: Units) -> bool:
-    return bool(np.mean(units.families == GAUSSIAN) >= 0.5)
+    return bool(2 * np.count_nonzero(units.families == GAUSSIAN) >= len(units.families))
 
 
 def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:

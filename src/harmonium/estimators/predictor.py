@@ -138,7 +138,7 @@ class DeepPredictor(DeepModel):
     def _pretrain(self, call: Call) -> Any:
         self.pretraining_ = self.pretraining
         if self.pretraining is None:
-            body = Network.of_inputs(self._visible_units())
+            body = Network.of_inputs(self.encoding_.units)
             for size in self.hidden_layer_sizes_:
                 body = body.with_layer(Units.of(BINARY, size))
         elif self.pretraining == "dbm":
@@ -174,7 +174,7 @@ class DeepPredictor(DeepModel):
         return {"network": describe_chain(self._model)}
 
     def _restore_model(self, document: dict[str, Any]) -> Any:
-        inputs = self._visible_units()
+        inputs = self.encoding_.units
         if self._takes_feedback():
             inputs = side_by_side(inputs, Units.of(BINARY, self.hidden_layer_sizes_[1]))
         return restore_chain(Network, document["network"], {0: inputs, -1: self._output_units()})

@@ -99,7 +99,7 @@ class ShallowModel(TrainableModel):
         self.hidden_units_, shape = self.hidden, (len(smoothed_rates), self._structure()[0])
         n_bytes = BYTES_PER_WEIGHT * (shape[0] + 63) * (shape[1] + 63)
         check_memory(f"Training {shape[0]:,} × {shape[1]:,} weights", n_bytes, "Lower n_hidden.")
-        visible = self._visible_layer(self._visible_units().field_for_mean(smoothed_rates), np.ones(shape[0]))
+        visible = self._visible_layer(self.encoding_.units.field_for_mean(smoothed_rates), np.ones(shape[0]))
         hidden = self._hidden_layer(np.zeros(shape[1]))
         if not hidden.size:
             return Machine((visible,), ())
@@ -109,7 +109,7 @@ class ShallowModel(TrainableModel):
                 0.1 * generator.standard_normal(shape, np.float32),
             )
         elif self._has_ratings:  # A user has few items, so smaller weights would take most of the run to grow.
-            weights = 0.05 * generator.standard_normal(shape, np.float32)
+            weights = defaults.first_weights(shape, generator, width=0.17)
         else:
             weights = defaults.first_weights(shape, generator)
             if hidden.units.is_binary:

@@ -174,7 +174,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def _starting_point(
         self, table: Encoded, pool: Pool, seed: int, is_continued: bool
     ) -> tuple[Machine, TrainingState]:
-        state, units = self._training or TrainingState(seed), self._visible_units()
+        state, units = self._training or TrainingState(seed), self.encoding_.units
         subset = pool.spread(min(len(pool.members), _ROWS_FOR_BASE_RATES))
         if self._has_ratings:
             rates = ratings.base_rates(table.matrix, units.widths[0])
@@ -187,7 +187,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         )
         if is_continued:
             return self._to_train(self._machine()), state
-        smoothed = (rates * len(subset) + units.mean(np.zeros(len(rates)))) / (len(subset) + 1)
+        smoothed = (rates * len(subset) + units.uniform_mean) / (len(subset) + 1)
         return self._to_train(self._first_machine(smoothed, np.random.default_rng(state.seed))), state
 
     def _parameters(self) -> list[np.ndarray]:

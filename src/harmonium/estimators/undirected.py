@@ -47,7 +47,7 @@ class UndirectedModel(Model):
         return [Change(self.encoding_.scale, self.encoding_.shift), *[hidden] * len(machine.hidden)]
 
     def _visible_layer(self, bias: Any, variance: Any) -> Layer:
-        units, shape = self._visible_units(), (self.encoding_.n_units,)
+        units, shape = self.encoding_.units, (self.encoding_.n_units,)
         layer = Layer(units, check_parameter("visible_bias_", bias, shape))
         if GAUSSIAN in units.present:
             variance = np.where(units.is_real, check_parameter("visible_variance_", variance, shape, 1e300), 1)

@@ -85,14 +85,14 @@ class Relu:
 class Units:
     """A layer's sites. A categorical site has several 0/1 units, of which exactly one is on; any other has one.
 
-    The methods take NumPy arrays with the units along the last axis.
+    The methods take NumPy arrays with the units along the last axis. Instances are shared, and never change.
     """
 
     def __init__(self, families: Any, widths: Any = 1) -> None:
         self.families = np.asarray(families, np.int64)
-        self.widths = np.broadcast_to(np.asarray(widths, np.int64), self.families.shape)
-        self.starts = np.concatenate([[0], np.cumsum(self.widths)])  # Each site's first unit, then the end.
-        self.present = set(np.flatnonzero(np.bincount(self.families)).tolist())
+        self.widths = np.full(self.families.shape, widths, np.int64)
+        self.starts = np.concatenate([[0], self.widths.cumsum()])  # Each site's first unit, then the end.
+        self.present = set(np.bincount(self.families).nonzero()[0].tolist())
         self.is_binary = self.present <= {BINARY}
         self.is_discrete = self.present <= {BINARY, CATEGORICAL}
         # The family of a layer whose units are all alike and on their own, else None.
@@ -100,23 +100,34 @@ class Units:
             None if len(self.present) > 1 or CATEGORICAL in self.present else min(self.present, default=BINARY)
         )
 
-    @classmethod
-    def of(cls, family: int, count: int) -> Units:
-        return cls(np.full(count, family))
+    @staticmethod
+    @functools.lru_cache(maxsize=16)
+    def of(family: int, count: int) -> Units:
+        return Units(np.full(count, family))
 
     @functools.cached_property
     def by_unit(self) -> np.ndarray:
         """Each unit's family."""
         return self.spread(self.families)
 
-    @property
+    @functools.cached_property
     def is_real(self) -> np.ndarray:
         return self.by_unit >= GAUSSIAN
 
-    @property
+    @functools.cached_property
     def n_states(self) -> np.ndarray:
         """For each site; 0 where they cannot be counted."""
         return np.choose(self.families, [2, self.widths, 0, 0])
+
+    @functools.cached_property
+    def n_joint_states(self) -> float:
+        """Infinite for real units, and at most 2³⁰⁰ for others."""
+        return 2.0 ** min(np.log2(self.n_states).sum(), 300) if self.is_discrete else math.inf
+
+    @functools.cached_property
+    def uniform_mean(self) -> np.ndarray:
+        """The means where every field is zero."""
+        return self.mean(np.zeros(self.starts[-1]))
 
     def mean(self, field: np.ndarray, precision: Any = 1.0) -> np.ndarray:
         return self._choose(
@@ -139,9 +150,13 @@ class Units:
 
     def field_for_mean(self, mean: np.ndarray) -> np.ndarray:
         """At a precision of 1. ReLU units get no field."""
-        share = np.where(self.is_real, 0.5, mean)
-        odds = np.where(self.by_unit == BINARY, share, 0.5)
-        return np.choose(self.by_unit, [Binary.field_for_mean(np, odds), np.log(share), mean, 0.0])
+        return self._choose(
+            self.by_unit,
+            lambda: Binary.field_for_mean(np, np.where(self.by_unit == BINARY, mean, 0.5)),
+            lambda: np.log(np.where(self.is_real, 0.5, mean)),
+            lambda: mean.copy(),
+            lambda: np.zeros_like(mean),
+        )
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """From a value per unit to one per site."""

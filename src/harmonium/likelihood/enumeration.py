@@ -90,11 +90,6 @@ class _SummedLayer:
         return np.log(np.multiply.reduceat(factors, np.arange(0, layer.size, int(n_factors)), axis=-1)).sum(axis=-1)
 
 
-def count_states(layer: Layer) -> float:
-    """Infinite for real units, and at most 2³⁰⁰ for others."""
-    return 2.0 ** np.log2(layer.units.n_states).sum().clip(max=300) if layer.units.is_discrete else math.inf
-
-
 def all_states(units: Units) -> np.ndarray:
     return _states(_site_values(units), np.arange(units.n_states.prod()))
 
@@ -106,7 +101,7 @@ def _summed_layers(machine: Machine) -> list[int]:
 
 
 def _work(machine: Machine, summed: list[int]) -> float:
-    n_states = math.prod(float(count_states(layer)) for k, layer in enumerate(machine.layers) if k not in summed)
+    n_states = math.prod(float(layer.units.n_joint_states) for k, layer in enumerate(machine.layers) if k not in summed)
     return n_states * max(1, sum(machine.layers[k].size for k in summed))
 
 

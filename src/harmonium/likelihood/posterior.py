@@ -10,8 +10,9 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.formulas.units import BINARY, Units
-from harmonium.likelihood.enumeration import all_states, count_states
+from harmonium.likelihood.enumeration import all_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
+from harmonium.model.matrices import cached_runs
 from harmonium.sampling.batches import Pass, pieces
 from harmonium.sampling.mean_field import TOLERANCE, MeanField
 
@@ -40,7 +41,7 @@ class Inference:
         self.machine, self.layout, self.layers, self.weighs = machine, machine.layout, layers, weighs
         self._visible_base, self._units = visible_base, machine.layout.layers[VISIBLE].units
         is_shallow = len(self.layout.hidden) == 1
-        self._n_hidden_states = count_states(self.layout.layers[HIDDEN]) if is_shallow else np.inf
+        self._n_hidden_states = self.layout.layers[HIDDEN].units.n_joint_states if is_shallow else np.inf
 
     def of_rows(self, rows: Rows, subset: np.ndarray | None = None, *, binarise: bool = False) -> Posterior:
         if rows.gaps is None and self.layout.has_independent_hidden:
@@ -53,15 +54,17 @@ class Inference:
 
     def of_states(self, states: np.ndarray, gaps: np.ndarray) -> Posterior:
         """`gaps` is true for each missing site of each row."""
-        counts = np.exp2(
-            (gaps @ np.log2(np.where(self._units.n_states, self._units.n_states, 2.0**99))).clip(max=99)
-        ).round()
+        bits = np.log2(np.where(self._units.n_states, self._units.n_states, 2.0**99))
+        # Not by BLAS, whose threads would go on spinning beside the kernels'.
+        counts = np.exp2(np.einsum("rs,s->r", gaps, bits).clip(max=99)).round()
         work: float = _WORK_PER_COMPLETION + sum(p.size for p in self.layout.parameters)
         if not self.layout.has_independent_hidden:
             work += np.inf if self._n_hidden_states > _MOST_HIDDEN_STATES else 16 * self._n_hidden_states
         by_gaps = (counts <= max(1, _MOST_WORK / work)) & np.isfinite(work)
         lists_hidden = self._n_hidden_states * self.machine.sizes[VISIBLE] <= _MOST_WORK
         rest = self._over_hidden if lists_hidden and not self.machine.is_coupled(VISIBLE) else self._by_mean_field
+        if not by_gaps.any():
+            return rest(states, gaps)
 
         found = self._empty(len(states))
         if len(places := np.flatnonzero(~by_gaps)):
@@ -216,9 +219,17 @@ def _binary_mean_field_bound(machine: DeviceMachine, means: list[np.ndarray]) ->
         batch.program.field(batch.values[k], no_bias, from_below)
         batch.program.add_linear_terms(tally, batch.current[k], batch.values[k])
     batch.run()
-    shares = (share for mean in means[HIDDEN:] for share in (mean, 1 - mean))
-    entropy = -sum((share * np.log(np.maximum(share, 1e-30))).sum(axis=1).astype(float) for share in shares)
+    entropy = sum(map(_binary_entropy, means[HIDDEN:]))
     return np.asarray(tally.numpy()[: batch.n_rows] + entropy)
+
+
+def _binary_entropy(means: np.ndarray) -> np.ndarray:
+    """Of each row of independent units."""
+    entropy = np.zeros(len(means))
+    for rows in cached_runs(means):
+        for share in means[rows], 1 - means[rows]:
+            entropy[rows] -= np.einsum("ru,ru->r", share, np.log(share + np.float32(1e-30)))
+    return entropy
 
 
 def _mean_field_bound(machine: Machine, means: list[np.ndarray], gaps: np.ndarray) -> np.ndarray:

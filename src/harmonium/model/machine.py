@@ -35,10 +35,6 @@ class Layer:
     def precision(self) -> np.ndarray:
         return np.ones(self.size) if self.log_precision is None else np.exp(self.log_precision, dtype=np.float64)
 
-    @property
-    def uniform_mean(self) -> np.ndarray:
-        return self.units.mean(np.zeros(self.size))
-
     def learned_pairs(self) -> np.ndarray:
         """A boolean matrix over units."""
         allowed = ~np.eye(len(self.units.families), dtype=bool)

@@ -31,6 +31,12 @@ def strips(size: int) -> list[slice]:
     return [slice(first, first + _STRIP) for first in range(0, size, _STRIP)]
 
 
+def cached_runs(matrix: np.ndarray) -> list[slice]:
+    """Rows in runs whose intermediate arrays stay in the processor's cache."""
+    size = max(1, 2**16 // max(1, matrix.shape[1]))
+    return [slice(first, first + size) for first in range(0, len(matrix), size)]
+
+
 def scaled(matrix: Any, by_row: np.ndarray, by_column: np.ndarray) -> Any:
     """In float64. A sparse matrix keeps its entries, zeros included."""
     if not sparse.issparse(matrix):
@@ -40,7 +46,8 @@ def scaled(matrix: Any, by_row: np.ndarray, by_column: np.ndarray) -> Any:
 
 
 def is_mostly_zero(matrix: np.ndarray) -> bool:
-    return bool(np.count_nonzero(matrix) < _SPARSE_BELOW * matrix.size)
+    # NumPy counts booleans several times faster than floats.
+    return bool(np.count_nonzero(matrix != 0) < _SPARSE_BELOW * matrix.size)
 
 
 def fastest_form(couplings: Any) -> Any:
@@ -67,6 +74,8 @@ def first_asymmetry(matrix: Any, tolerance: float) -> tuple[int, int] | None:
     """The tolerance is relative to the two entries, with a little more for rounding near zero."""
     for rows in [slice(0, None)] if sparse.issparse(matrix) else strips(len(matrix)):
         here, across = matrix[rows, rows.start :], matrix[rows.start :, rows].T
+        if not sparse.issparse(matrix) and np.array_equal(here, across):  # The usual case, at a fifth of the cost.
+            continue
         sizes = abs(here) + abs(across)
         floor = 0.01 * tolerance * sizes.sum() / max(1, sizes.size)
         found = (abs(here - across) - tolerance * sizes > floor).nonzero()

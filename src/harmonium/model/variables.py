@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
     @property
     def is_none(self) -> bool:
-        return bool(np.all(self.scale == 1) and not np.any(self.shift))
+        return not (np.count_nonzero(self.scale != 1) or np.count_nonzero(self.shift))
 
 
 SPIN_AS_BINARY = Change(2.0, -1.0)

@@ -13,21 +13,23 @@ _SMOOTHING = 0.01
 
 def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray) -> np.ndarray:
     """Over the known cells. A column that has none is uniform."""
-    n_known = len(subset) - (np.zeros(1) if rows.gaps is None else _column_sums(backend, rows.gaps, subset))
-    means = np.where(
-        n_known, _column_sums(backend, rows, subset) / n_known.clip(1), units.mean(np.zeros(rows.n_columns))
-    )
+    sums = _column_sums(backend, rows, subset)
+    if rows.gaps is None:
+        means = sums / len(subset)
+    else:
+        n_known = len(subset) - _column_sums(backend, rows.gaps, subset)
+        means = np.where(n_known, sums / n_known.clip(1), units.uniform_mean)
     return np.where(units.is_real, means, means.clip(0, 1))
 
 
 def smoothed_bias(layer: Layer, means: np.ndarray) -> np.ndarray:
-    return layer.units.field_for_mean(means + 2 * _SMOOTHING * (layer.uniform_mean - means))
+    return layer.units.field_for_mean(means + 2 * _SMOOTHING * (layer.units.uniform_mean - means))
 
 
 def base_biases(machine: Machine, base_rates: np.ndarray | None) -> list[np.ndarray]:
     """For each layer. Hidden units start uniform; visible ones at the base rates, else at their own biases."""
     visible, biases = machine.layers[VISIBLE], [np.zeros(layer.size) for layer in machine.layers]
-    uniform = visible.uniform_mean
+    uniform = visible.units.uniform_mean
     if base_rates is not None:
         biases[VISIBLE] = smoothed_bias(visible, base_rates)
         return biases

@@ -19,7 +19,7 @@ def cooling_schedule(machine: Machine, n_sweeps: int) -> np.ndarray:
     if not sizes.size:
         return np.ones(n_sweeps)
     hot, frozen = 1.5 / np.quantile(spreads, 0.9), 12 / np.median(spreads)
-    cold = max(frozen, 8 / np.quantile(sizes, 0.1))
+    cold = max(frozen, 8 / np.sort(sizes)[len(sizes) // 10])
     betas = np.exp(np.interp(np.linspace(0, 1, n_sweeps), [0, 0.9, 1], np.log([hot, frozen, cold])))
     betas[-max(1, min(5, n_sweeps // 20)) :] = 1e4 * cold
     return betas
@@ -49,7 +49,7 @@ def _field_spreads(machine: Machine) -> np.ndarray:
     for c in machine.couplings:
         inputs += (c.below, c.above, c.weights), (c.above, c.below, c.weights.T)
     for target, source, matrix in inputs:
-        p = machine.layers[source].uniform_mean
+        p = machine.layers[source].units.uniform_mean
         for rows in [slice(None)] if sparse.issparse(matrix) else strips(len(matrix)):
             strip = matrix[rows].astype(np.float64)
             means[target][rows] += strip @ p
