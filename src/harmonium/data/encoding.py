@@ -160,10 +160,11 @@ class Encoding(Schema):
         if not cells.words and (is_auto.any() or is_binary.all()):
             scan = scan_binary(backend, cells.numbers, 1 if is_binary.any() else None)
         pixel_scale = scan.pixel_scale if scan else 1
-        dtype_names, dtype_of = np.unique(table.dtype_names(), return_inverse=True)
+        dtypes = table.dtype_names()
+        numbers = {name: number for number, name in enumerate(sorted(set(dtypes)))}
         is_grey, is_guess = np.zeros((2, len(kinds)), bool)
         found: dict[str, Any] = {"labels": table.labels, "container": table.container, "pixel_scale": pixel_scale}
-        found |= {"dtype_names": dtype_names.tolist(), "dtype_of": np.resize(dtype_of, len(kinds))}
+        found |= {"dtype_names": list(numbers), "dtype_of": np.full(len(kinds), [numbers[x] for x in dtypes])}
         found |= {"is_grey": is_grey, "is_guess": is_guess}
 
         if scan and (is_auto | is_binary).all():

@@ -65,7 +65,7 @@ class Table(ABC):
         return positions if self.labels is None else np.array(self.labels, object)[positions]
 
     def _is_all(self, positions: np.ndarray) -> bool:
-        return len(positions) == self.n_columns and bool((np.diff(positions) == 1).all())
+        return len(positions) == self.n_columns and bool((positions == np.arange(self.n_columns)).all())
 
 
 class ArrayTable(Table):

@@ -77,7 +77,7 @@ def modelled_cells(table: Table, kinds: np.ndarray) -> tuple[np.ndarray, Cells]:
     texts = [j for j in undecided if _is_free_text(cells, j)]
     kinds[columns[texts]] = IGNORED
     check_some_modelled(kinds, table.labels)
-    return np.delete(columns, texts), cells.without(texts)
+    return np.flatnonzero(kinds != IGNORED), cells.without(texts)
 
 
 def choose_units(cells: Cells, wished: np.ndarray, pixel_scale: int) -> tuple[np.ndarray, Categories]:

@@ -205,7 +205,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         shape = n_chains, len(self.components_)
         hidden = self.h_samples_ if np.shape(getattr(self, "h_samples_", ())) == shape else np.zeros(shape)
         state.chains = [np.zeros((n_chains, rows.n_columns), bool), hidden]
-        make_step = partial(Step, get_backend("cpu", None), machine, rows, None)
+        make_step = partial(Step, get_backend("cpu", None), machine, rows, None, needs_error=False)
         trainer = Trainer(make_step, *pool.split(0, 0), plan, state, RunState())
         with deferred_interrupt() as interrupt:
             while not (trainer.run.is_finished or interrupt.is_pressed):

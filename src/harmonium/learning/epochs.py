@@ -48,7 +48,7 @@ class Pool:
         """`count` rows at even distances through the pool: systematic resampling."""
         places = (np.arange(count) + shift) / count
         if self.weights is None:
-            return self.members[(places * len(self.members)).astype(np.int64).clip(max=len(self.members) - 1)]
+            return self.members[np.minimum((places * len(self.members)).astype(np.int64), len(self.members) - 1)]
         ends = np.cumsum(self.weights)
         return self.members[np.searchsorted(ends, places * ends[-1]).clip(max=len(self) - 1)]
 

@@ -7,6 +7,7 @@ import numpy as np
 from harmonium.formulas.optimizers import adam_rate
 
 LARGE_MODEL = 2**24  # Parameters, beyond which extra copies of them are avoided.
+_LARGEST_RATE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -49,4 +50,4 @@ class Plan:
         momenta = np.where(epochs < self.warm_up_epochs, min(0.5, self.momentum), self.momentum)
         if self.optimizer == "adam":
             rates = adam_rate(rates, momenta, n_updates)
-        return np.minimum(rates, np.finfo(np.float32).max), momenta
+        return np.minimum(rates, _LARGEST_RATE), momenta

@@ -1,5 +1,6 @@
 """One update of an undirected model: the data's moments minus the chains'."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -42,19 +43,19 @@ class Step(RecordedStep):
         epochs: Epochs,
         plan: Plan,
         state: TrainingState,
+        *,
+        needs_error: bool = True,
     ) -> None:
-        self.machine, self.rows = DeviceMachine(backend, layout), rows
+        self.machine, self.rows, self._base_rates = DeviceMachine(backend, layout), rows, base_rates
         super().__init__(backend, layout, self.machine.parameters, rows.n_columns, epochs, plan, state)
         self.score_name = "validation_pseudo_likelihood" if has_quick_odds(layout, rows) else "validation_imputation"
         # Restoring hidden cells gives no credit for the shape of a real column's own distribution.
         if plan.method == "pt" and [layer.units.is_discrete for layer in layout.layers[: HIDDEN + 1]] == [False, True]:
             self.score_name = LOG_LIKELIHOOD
-        self._base_biases = base_biases(layout, base_rates)
-        self._bases = [backend.parameter(bias) for bias in self._base_biases]
-        offsets = state.offsets
-        if not self._fit_layers(offsets):
+        offsets = state.offsets if plan.centering else []
+        if plan.centering and not self._fit_layers(offsets):
             offsets = [x.units.mean(x.bias, x.precision) for x in layout.layers]
-        self._offsets = [backend.parameter(offset) for offset in offsets if plan.centering]
+        self._offsets = [backend.parameter(offset) for offset in offsets]
         self._chains: Population | None = None  # If they persist.
 
         if plan.method == "pseudo_likelihood":
@@ -72,8 +73,17 @@ class Step(RecordedStep):
 
             model = self._record_tempering(chains) if plan.method == "pt" else self._record_sweeps(chains)
             data = self._record_data_phase()
-            self._record_error(data)
+            if needs_error:
+                self._record_error(data)
         self._record_update(self._statistics(data), model)
+
+    @functools.cached_property
+    def _base_biases(self) -> list[np.ndarray]:
+        return base_biases(self.machine.layout, self._base_rates)
+
+    @functools.cached_property
+    def _bases(self) -> list[Parameter]:
+        return [self.backend.parameter(bias) for bias in self._base_biases]
 
     def scores(self, model: Machine, subset: np.ndarray) -> np.ndarray:
         machine = DeviceMachine(self.backend, model)
@@ -147,9 +157,10 @@ class Step(RecordedStep):
         like, is_binary = into.draws[VISIBLE], into.machine.inner[VISIBLE].units.is_discrete
         is_binary_data = not self.rows.is_grey and self.rows.low == 0 and self.rows.high <= 1
         keeps_grey = redraw and not (is_binary_data or self.plan.samples_data) and self.rows.gaps is None
-        known = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
         if keeps_grey or not is_binary:
             known = into.real_states(VISIBLE, data=True)
+        else:
+            known = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)
         into.program.read(known, self.rows, batches, redraw=redraw)
         if self.rows.gaps is not None:
             free = self.backend.binary_states(like.n_rows, like.n_units, like.sizes)

@@ -30,10 +30,11 @@ class Pass(Population):
         order = np.arange(rows.n_rows) if subset is None else subset
         rows_per_step = min(_ROWS_PER_STEP, max(16, _CELLS_PER_STEP // max(machine.sizes)))
         self.n_rows, per_step = len(order), min(len(order), machine.backend.breadth * rows_per_step)
-        sizes = np.minimum(self.n_rows - np.arange(0, self.n_rows, per_step), per_step).astype(np.int64)
+        sizes = np.minimum(np.arange(self.n_rows, 0, -per_step, dtype=np.int64), per_step)
         super().__init__(machine.backend.program(seed), machine, per_step, sizes)
         self.n_steps, self.n_slots = len(sizes), len(sizes) * per_step
-        self._sizes, self._batches = sizes, np.resize(order.astype(np.int64), (len(sizes), per_step))
+        padded = np.concatenate([order, order[: self.n_slots - self.n_rows]], dtype=np.int64)
+        self._sizes, self._batches = sizes, padded.reshape(self.n_steps, per_step)
         self.read(layer, rows, binarise=binarise)
 
     def read(self, layer: int, rows: Rows, *, binarise: bool = False) -> None:

@@ -19,7 +19,8 @@ def cooling_schedule(machine: Machine, n_sweeps: int) -> np.ndarray:
     if not sizes.size:
         return np.ones(n_sweeps)
     hot, frozen = 1.5 / np.quantile(spreads, 0.9), 12 / np.median(spreads)
-    cold = max(frozen, 8 / np.sort(sizes)[len(sizes) // 10])
+    tenth = len(sizes) // 10
+    cold = max(frozen, 8 / np.partition(sizes, tenth)[tenth])
     betas = np.exp(np.interp(np.linspace(0, 1, n_sweeps), [0, 0.9, 1], np.log([hot, frozen, cold])))
     betas[-max(1, min(5, n_sweeps // 20)) :] = 1e4 * cold
     return betas

@@ -72,7 +72,8 @@ class Population:
             self.clamps[VISIBLE] = backend.binary_states(n_rows, n_units), known
         free, known = self.clamps[VISIBLE]
         free.assign(np.isnan(cells))
-        known.assign(np.where(units.is_real, np.nan_to_num(cells), generator.random(cells.shape) < cells))
+        drawn = generator.random(cells.shape) < cells
+        known.assign(drawn if units.is_discrete else np.where(units.is_real, np.nan_to_num(cells), drawn))
 
     def compute_field(self, layer: int) -> States:
         inputs = [(self.current[source], weights) for source, weights in self.machine.inputs(layer)]
