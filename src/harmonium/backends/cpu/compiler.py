@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from ctypes import c_size_t
+from ctypes import addressof, c_char
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, get_origin
@@ -52,7 +52,6 @@ _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeli
 routine: Callable[[Any], Any] = njit(**_HELPER_OPTIONS)
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
-_word_at, _OBJECT_HEADER = c_size_t.from_address, object.__basicsize__
 _KERNELS: list[Kernel] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
 _COMPILING = threading.Lock()
@@ -119,8 +118,10 @@ def compile_kernels() -> None:
 
 
 def address_of(array: np.ndarray) -> int:
-    """The array object's first field, as `PyArray_DATA` reads it. `array.ctypes` takes ten times as long."""
-    return _word_at(id(array) + _OBJECT_HEADER).value
+    """For a C-ordered array. `array.ctypes` takes four times as long, which is a fifth of a small job."""
+    if not array.size:
+        return 0
+    return addressof(c_char.from_buffer(array)) if array.flags.writeable else array.ctypes.data
 
 
 class _Slot:
