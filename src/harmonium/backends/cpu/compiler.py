@@ -49,7 +49,7 @@ type Thread = np.intp | int  # Whatever is passed, the kernel sees the number of
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler, **_OPTIONS}
-routine: Callable[[Any], Any] = njit(**_HELPER_OPTIONS)
+routine: Callable[[Any], Any] = njit(forceinline=False, **_HELPER_OPTIONS)  # Else it is as its first caller.
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
 _KERNELS: list[Kernel] = []
@@ -69,6 +69,12 @@ class Kernel:
         self.layout = [_Slot(p.annotation) for p in inspect.signature(body).parameters.values()][2:]
         self.compiled: Any = None
         _KERNELS.append(self)
+
+    @property
+    def address(self) -> int:
+        if self.compiled is None:  # Kernels that most programs never need are imported late.
+            compile_kernels()
+        return int(self.compiled.address)
 
     def pack(self, *arguments: Any) -> Longs1:
         """The arguments as words. They hold addresses, so the caller keeps the arrays alive."""

@@ -9,7 +9,6 @@ from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_STATES, NO_TILES, S
 from harmonium.backends.cpu.gradients import GradientRecorder
 from harmonium.backends.cpu.graphs import DRAW, FIELD, MEAN, METROPOLIS, Inner, Turned
 from harmonium.backends.cpu.kernels import activation, products, tallies
-from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.rows import read_rows, write_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.lanes import WIDTH
@@ -151,8 +150,10 @@ class Program(GradientRecorder, ErrorRecorder):
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
         dense = inner.dense_rows()
         by_bits = dense.n_rows > WIDTH and start and draws and start.kind == draws.kind == BINARY
-        drawn = Factor.of(draws if draws and by_bits else NO_STATES, self._n_threads, rounds=self._rounds(dense.n_rows))
-        layer = fields, start or NO_STATES, inner.graph, Factor.of(dense, 1), drawn
+        drawn = self._new_factor(
+            draws if draws and by_bits else NO_STATES, rounds=bool(by_bits) and self._rounds(dense.n_rows)
+        )
+        layer = fields, start or NO_STATES, inner.graph, self._new_factor(dense), drawn
         course = mode, n_sweeps, path, inner.log_precision.tiles, free or NO_STATES
         self.call(sweep_in_turn, n_tasks, cycles, *layer, *course, means, draws or NO_STATES, key, Turned.like(fields))
 

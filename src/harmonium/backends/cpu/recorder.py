@@ -6,15 +6,17 @@ import numpy as np
 
 from harmonium.backends.cpu import scheduler
 from harmonium.backends.cpu.buffers import MOST_TILE_ROWS, ROW_GROUP, States, Tiled, n_groups, padded
-from harmonium.backends.cpu.compiler import Kernel, address_of, compile_kernels
+from harmonium.backends.cpu.compiler import Kernel, address_of
 from harmonium.backends.cpu.graphs import Inner
 from harmonium.backends.cpu.kernels.factors import Factor
+from harmonium.backends.cpu.kernels.products import product
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.shorts import HAS_PAIRS
 from harmonium.backends.cpu.threads import elapsed_cycles, threads_worth_starting
 from harmonium.backends.interface import Program
+lazy from harmonium.backends.cpu.kernels.rounded import rounded_product
 
 # Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
 _CYCLES_PER_SLICE = 200_000_000
@@ -44,11 +46,9 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
 
     def call(self, kernel: Kernel, n_tasks: int, cycles: float, *arguments: Any) -> None:
         """Record a kernel. `cycles` is its rough cost, which sets thread counts but never results."""
-        if kernel.compiled is None:  # Kernels that most programs never need are imported late.
-            compile_kernels()
         words = kernel.pack(*arguments)
         self._kept_alive += words, arguments
-        self._calls.append([kernel.compiled.address, address_of(words), n_tasks, self._period, 1])
+        self._calls.append([kernel.address, address_of(words), n_tasks, self._period, 1])
         self._fusing = None
         self._cycles += (cycles + 200) / self._period
         self._elapsed += (elapsed_cycles(cycles, n_tasks, self._n_threads) + 200) / self._period
@@ -60,10 +60,13 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         """Whether products between such layers may be rounded. With a narrow one, that would save little."""
         return self._may_round and min(layer_sizes) > WIDTH
 
+    def _new_factor(self, states: States, *, rounds: bool = False, **form: bool) -> Factor:
+        return Factor.of(states, self._n_threads, (product.address, rounded_product.address if rounds else 0), **form)
+
     def _factor(self, states: States, **form: bool) -> Factor:
         key = id(states.bits), states.n_rows, form.get("transposed"), form.get("rounds")
         if form.get("follow_flips") or key not in self._first_factors:
-            factor = Factor.of(states, self._n_threads, **form)
+            factor = self._new_factor(states, **form)
         else:
             factor = self._first_factors[key].for_another_product()
         if not form.get("follow_flips"):

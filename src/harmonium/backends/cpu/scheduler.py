@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from harmonium.backends.cpu.calls import call_packed
 from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, address_of, inline
 from harmonium.backends.cpu.lanes import pointer_to
 from harmonium.backends.cpu.threads import started
@@ -83,16 +84,6 @@ def _swap(_: Any, counters: Any, row: Any, expected: Any, new: Any) -> Any:
 
 
 @intrinsic
-def _call_kernel(_: Any, address: Any, words: Any, step: Any, task: Any, thread: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64, I64])
-        words = builder.inttoptr(args[1], I64.as_pointer())
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [words, *args[2:]])
-
-    return types.void(*[types.int64] * 5), emit
-
-
-@intrinsic
 def _call_system(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.call(builder.inttoptr(args[0], ir.FunctionType(I32, []).as_pointer()), [])
@@ -132,7 +123,7 @@ def _work(
                     if task < 0:
                         break
                     for part in range(call, call + calls[call, N_FUSED]):
-                        _call_kernel(calls[part, ADDRESS], calls[part, ARGUMENTS], step, first + task, thread)
+                        call_packed(calls[part, ADDRESS], step, first + task, thread, calls[part, ARGUMENTS])
                     finished += 1
             _add(counters, n_threads, finished)
             phase += 1

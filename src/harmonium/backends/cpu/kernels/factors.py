@@ -53,14 +53,16 @@ WHOLE, LISTED, ROUNDED = range(3)  # How a product goes.
 class Rounded(NamedTuple):
     """Each thread's room for 16-bit numbers. The last three hold real states, by piece and then by line."""
 
+    product: int  # Its kernel's address, or 0 if nothing is rounded.
     piece: Floats3  # Of the right factor.
     pairs: Floats3
     pairs_in_use: Words2
     steps: Floats2
 
     @classmethod
-    def of(cls, n_threads: int, n_lines: int) -> Rounded:
+    def of(cls, product: int, n_threads: int, n_lines: int) -> Rounded:
         return cls(
+            product,
             aligned_zeros((n_threads, PIECE // 2 + 3, WIDTH)),
             aligned_zeros((n_threads, n_lines, WIDTH)),
             aligned_zeros((n_threads, n_lines), np.uint64),
@@ -68,12 +70,13 @@ class Rounded(NamedTuple):
         )
 
 
-_NOT_ROUNDED = Rounded.of(0, 0)
+_NOT_ROUNDED = Rounded.of(0, 0, 0)
 
 
 class Factor(NamedTuple):
     """A line per row of the states, or per unit if `transposed`. The arrays from `turned` on are per thread."""
 
+    product: int  # The address of the kernel that multiplies.
     kind: int
     transposed: bool
     bits: Words2
@@ -88,24 +91,27 @@ class Factor(NamedTuple):
     lists_flips: Ints2  # Whether a line lists changes since the last step.
     # By a task's first line / 4: 4 · (step + 1) + its route. The last two say which piece is rounded.
     prepared: Longs2
-    rounded: Rounded  # Empty unless the product may be.
+    rounded: Rounded
 
     @classmethod
     def of(
         cls,
         states: States,
         n_threads: int,
+        products: tuple[int, int],
         *,
         transposed: bool = False,
         follow_flips: bool = False,
-        rounds: bool = False,
     ) -> Factor:
+        """`products` are the addresses of the exact kernel and of the rounded one, or 0 for that."""
+        product, rounded = products
         n_lines, depth = (states.n_units, states.n_rows) if transposed else (states.n_rows, states.n_units)
-        n_lines = 0 if states.kind == DENSE and not rounds else padded(n_lines, WIDTH)
+        n_lines = 0 if states.kind == DENSE and not rounded else padded(n_lines, WIDTH)
         n_rounded = n_lines * n_groups(depth, PIECE) * (states.kind != BINARY)
         room = padded(depth, 2 * ROW_GROUP) + ROW_GROUP  # An odd number of cache lines spreads over the cache.
         is_weighted = follow_flips or states.kind == SPARSE
         return cls(
+            product,
             states.kind,
             transposed,
             states.bits,
@@ -119,7 +125,7 @@ class Factor(NamedTuple):
             aligned_zeros((n_threads, n_lines), np.int32),
             aligned_zeros((n_threads, n_lines), np.int32),
             aligned_zeros((n_threads, n_lines // 4 + 8), np.int64),
-            Rounded.of(n_threads, n_rounded) if rounds else _NOT_ROUNDED,
+            Rounded.of(rounded, n_threads, n_rounded) if rounded else _NOT_ROUNDED,
         )
 
     def for_another_product(self) -> Factor:
@@ -161,7 +167,7 @@ def choose_route(left: Factor, step: int, first: int, last: int, depth: int) -> 
         _REAL_ENTRY if left.kind != BINARY else _NEAR_BIT if depth <= 128 else _FAR_BIT
     )
     whole = depth * (_LOOK_UP * n_lines + _TABLE_ROW if left.kind == BINARY else _DENSE_ENTRY * n_lines)
-    if len(left.rounded.piece):
+    if left.rounded.product:
         # Moments use one rounded piece for many tasks.
         cost = _ROUNDED_LINE * n_lines * ((depth + PIECE - 1) // PIECE)
         cost += _ROUNDED_ROW * depth / (4 if left.transposed else 1)

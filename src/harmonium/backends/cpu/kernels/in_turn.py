@@ -134,7 +134,7 @@ def _sweep(
                     _to_bits(x, n_units, block, drawn.bits, group)
                 _add_block_of_fields(f, ready >> 6, drawn, dense, like, group)
             else:
-                add_product(f[ready:], dense, ready, min(ready + _PANEL, n_units), x, n_units, n_rows)
+                add_product(f[ready:], base[:0], dense, step, ready, min(ready + _PANEL, n_units), x, n_units, n_rows)
             ready, since = min(ready + (WIDTH if drawn.kind == BINARY else _PANEL), n_units), first
         peak = splat(-np.inf)
         for unit in range(first, last):

@@ -11,7 +11,8 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import BINARY, DENSE, MOST_TILE_ROWS, States, tile_of
-from harmonium.backends.cpu.compiler import Floats2, Floats3, Kernel, Words2, inline, routine
+from harmonium.backends.cpu.calls import call
+from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline
 from harmonium.backends.cpu.kernels.factors import (
     LISTED,
     ROUNDED,
@@ -21,9 +22,7 @@ from harmonium.backends.cpu.kernels.factors import (
     offset_of,
     remember_bits,
 )
-from harmonium.backends.cpu.kernels.rounded import add_rounded_product, round_states
 from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
-from harmonium.backends.cpu.shorts import HAS_PAIRS
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
@@ -33,16 +32,61 @@ _strips_of_sums = stack_array(types.float32, MOST_TILE_ROWS, STRIP)
 
 
 @inline
-def _prepare(left: Factor, step: int, first: int, last: int, depth: int) -> int:
-    """The route for these lines, for which each thread makes them ready once in a step."""
-    if left.kind == DENSE and not len(left.rounded.piece):
-        return WHOLE
-    if left.prepared[left.thread, first >> 2] >> 2 != step + 1:
-        route = choose_route(left, step, first, last, depth)
-        if HAS_PAIRS and route == ROUNDED and left.kind != BINARY:
-            round_states(left, first, last, depth)
-        left.prepared[left.thread, first >> 2] = 4 * (step + 1) + route
-    return left.prepared[left.thread, first >> 2] & 3
+def add_product(
+    out: Floats2, start: Floats1, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+) -> None:
+    """out[k] = start + Σᵢ left[first + k, i] · right[i], for i below `depth`.
+
+    A line goes on from what `out` holds if `start` is empty or the line lists flips. Lanes from `width` on are
+    padding, and may be skipped.
+    """
+    call(left.product, step, 0, left.thread, (out, start, left, first, last, right, depth, width))
+
+
+@inline
+def multiply(
+    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+) -> None:
+    """Fill 64 lines of `out` with the product alone. Lines from `last` on are zero."""
+    for k in range(min(last - first, WIDTH - 1), WIDTH):
+        store(splat(0.0), out, k)
+    zeros = out[WIDTH - 1]  # Read before any line is written.
+    add_product(out, zeros, left, step, first, last, right, depth, width)
+
+
+@Kernel
+def product(
+    step: int,
+    _task: int,
+    out: Floats2,
+    start: Floats1,
+    left: Factor,
+    first: int,
+    last: int,
+    right: Floats2,
+    depth: int,
+    width: int,
+) -> None:
+    """What `add_product` calls. Each thread makes the lines ready once in a step."""
+    route, is_new, origin = WHOLE, False, load(start) if len(start) else splat(0.0)
+    if left.kind != DENSE or left.rounded.product:
+        is_new = left.prepared[left.thread, first >> 2] >> 2 != step + 1
+        if is_new:
+            left.prepared[left.thread, first >> 2] = 4 * (step + 1) + choose_route(left, step, first, last, depth)
+        route = left.prepared[left.thread, first >> 2] & 3
+    if route == LISTED:
+        _add_by_lists(out, origin, len(start) == 0, left, first, last, right, depth)
+        return
+    for k in range(last - first if len(start) else 0):
+        store(origin, out, k)
+    if route == ROUNDED:
+        call(left.rounded.product, step, 0, left.thread, (out, left, is_new, first, last, right, depth))
+    elif left.kind == BINARY:
+        bits = left.turned[left.thread] if left.transposed else left.bits
+        for lane in range(0, min(width, WIDTH), STRIP):
+            _add_by_table(out, bits, first, last, right, depth, lane)
+    else:
+        _add_densely(out, left, first, last, right, depth, min(width, WIDTH))
 
 
 @inline
@@ -52,7 +96,10 @@ def _add_by_lists(
     """Where the second cache is slow, long lists go a span of rows at a time, which then stay in the nearest."""
     places, counts = _place_in_each_list(), left.counts[left.thread, first:last]
     lists_flips = left.lists_flips[left.thread, first:last]
-    span = _SPAN if STRIP < WIDTH and counts.sum() * _SPAN > _FEWEST_IN_A_SPAN * depth * len(counts) else depth
+    n_entries = 0
+    for k in range(len(counts) if STRIP < WIDTH else 0):
+        n_entries += counts[k]
+    span = _SPAN if n_entries * _SPAN > _FEWEST_IN_A_SPAN * depth * len(counts) else depth
     for end in range(span, depth + span, span):
         limit = min(end, depth)
         for k in range(len(counts)):
@@ -69,56 +116,6 @@ def _add_by_lists(
                     at += np.uintp(1)
             store(sums, out, k)
             places[k] = at
-
-
-@routine
-def add_product(out: Floats2, left: Factor, first: int, last: int, right: Floats2, depth: int, width: int) -> None:
-    """out[k] += Σᵢ left[first + k, i] · right[i], for i below `depth`, without lists.
-
-    Lanes from `width` on are padding, and may be skipped.
-    """
-    if left.kind == BINARY:
-        bits = left.turned[left.thread] if left.transposed else left.bits
-        for lane in range(0, min(width, WIDTH), STRIP):
-            _add_by_table(out, bits, first, last, right, depth, lane)
-    else:
-        _add_densely(out, left, first, last, right, depth, min(width, WIDTH))
-
-
-@routine
-def multiply(
-    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
-) -> None:
-    """Fill 64 lines of `out` with that product, by the cheapest route. Lines from `last` on are zero."""
-    for k in range(last - first, WIDTH):
-        store(splat(0.0), out, k)
-    _by_cheapest_route(out, splat(0.0), False, left, step, first, last, right, depth, width)
-
-
-@inline
-def _by_cheapest_route(
-    out: Floats2,
-    start: Any,
-    goes_on: bool,
-    left: Factor,
-    step: int,
-    first: int,
-    last: int,
-    right: Floats2,
-    depth: int,
-    width: int,
-) -> None:
-    """Add the product to `start`, or to what `out` holds if it `goes_on` or a line lists flips."""
-    route = _prepare(left, step, first, last, depth)
-    if route == LISTED:
-        _add_by_lists(out, start, goes_on, left, first, last, right, depth)
-        return
-    for k in range(0 if goes_on else last - first):
-        store(start, out, k)
-    if HAS_PAIRS and route == ROUNDED:
-        add_rounded_product(out, left, step, first, last, right, depth)
-    else:
-        add_product(out, left, first, last, right, depth, width)
 
 
 @inline
@@ -185,8 +182,9 @@ def add_field(
     block, first, last = tile_of(out, chunk, step, task)
     if first >= last:
         return
-    start, width = load(bias, block) if len(bias) else splat(0.0), out.n_units - block * WIDTH
-    tile = out.values[block, first:]
-    _by_cheapest_route(tile, start, len(bias) == 0, left, step, first, last, weights[block], depth, width)
+    start = bias[block, 0] if len(bias) else out.values[block, 0, :0]
+    add_product(
+        out.values[block, first:], start, left, step, first, last, weights[block], depth, out.n_units - block * WIDTH
+    )
     if block == 0:
         remember_bits(left, step, first, last)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, first_bits
-from harmonium.backends.cpu.compiler import Floats2, Words2, inline, routine
+from harmonium.backends.cpu.compiler import Floats2, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import MOST_LISTED_BITS, PIECE, Factor, offset_of
 from harmonium.backends.cpu.lanes import (
     WIDTH,
@@ -56,11 +56,13 @@ _square_tile = stack_array(types.float32, WIDTH, WIDTH)
 _ONE = np.uint64(1)
 
 
-@routine
-def add_rounded_product(
-    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int
+@Kernel
+def rounded_product(
+    step: int, _task: int, out: Floats2, left: Factor, is_new: bool, first: int, last: int, right: Floats2, depth: int
 ) -> None:
-    """As `add_product`. Neighbouring tasks often need the same piece, so the last one is kept."""
+    """Add it to `out`. Neighbouring tasks often need the same piece, so the last one is kept."""
+    if is_new and left.kind != BINARY:
+        _round_states(left, first, last, depth)
     piece, held = left.rounded.piece[left.thread], left.prepared[left.thread, -2:]
     bits = left.turned[left.thread] if left.transposed else left.bits
     for start in range(0, depth, PIECE):
@@ -210,7 +212,7 @@ def _add_scaled(out: Floats2, line: int, sums: Any, step: float, piece: Floats2)
 
 
 @routine
-def round_states(left: Factor, first: int, last: int, depth: int) -> None:
+def _round_states(left: Factor, first: int, last: int, depth: int) -> None:
     """Make the real lines from `first` to `last` ready for `_add_by_pairs`."""
     pairs, steps, in_use = _rounded_states(left)
     for start in range(0, depth, PIECE):
