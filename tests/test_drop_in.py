@@ -56,3 +56,11 @@ def test_to_rbm_keeps_the_column_names():
     frame = pd.DataFrame(np.eye(3), columns=["a", "b", "c"])
     ours = hm.BernoulliRBM(2, n_iter=1, random_state=0).fit(frame)
     np.testing.assert_allclose(ours.to_rbm().transform(frame.iloc[:, ::-1]), ours.transform(frame), atol=1e-6)
+
+
+def test_a_refused_table_leaves_the_model_as_it_was():
+    model = hm.BernoulliRBM(2, n_iter=1, random_state=0).fit(np.eye(3))
+    features = model.transform(np.eye(3))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(np.full((4, 2), np.nan))
+    np.testing.assert_array_equal(model.transform(np.eye(3)), features)

@@ -114,6 +114,23 @@ def test_rounding_has_no_bias_and_keeps_counts_and_nan(backend, kind):
     assert np.isnan(errors[values[:, 7] > 0, -1]).all()
 
 
+def test_the_rows_after_a_short_batch_do_not_choose_its_route(backend):
+    """A resumed run has other rows there than an unbroken one."""
+    rng, n_used = np.random.default_rng(0), np.array([8])
+    upper, used = np.triu(rng.normal(0, 0.1, (256, 256)), 1), rng.random((8, 256)) < 0.05
+
+    def means(unused_field):
+        program = backend.program(trains=True)
+        states, fields = backend.binary_states(64, 256, n_used), backend.real_states(64, 256, n_used)
+        states.assign(np.vstack([used, rng.random((56, 256)) < expit(unused_field)]))
+        fields.assign(np.repeat([-3, unused_field], [8, 56])[:, None] + np.zeros(256))
+        inner = backend.inner(Units.of(BINARY, 256), upper + upper.T, None)
+        program.activate(fields, inner, means=True, draws=states, start=states)
+        return written(program, fields)[:8]
+
+    np.testing.assert_array_equal(means(-9), means(0))
+
+
 @given(sizes, st.lists(st.sampled_from([1, 1, 1, 3, 21, 70, 140]), min_size=1, max_size=12), st.integers(1, 9), seeds)
 def test_each_coupled_site_sees_the_new_states_before_it_and_the_old_after(backend, n_rows, widths, n_repeats, seed):
     widths = np.tile(widths, n_repeats if sum(widths) < 100 else 1)

@@ -168,6 +168,12 @@ def test_a_checkpoint_resumes_to_the_same_model(grey_digits, settings, interrupt
         assert_same_model(model(checkpoint=tmp_path / "run").fit(grey_digits), unbroken)
 
 
+def test_the_order_of_skewed_real_rows_does_not_matter():
+    rows = np.random.default_rng(0).lognormal(0, 1.5, (50_000, 10))
+    first, second = (hm.RBM(4, n_epochs=1, method="pcd", random_state=0).fit(X) for X in (rows, rows[::-1]))
+    np.testing.assert_allclose(first.weights_, second.weights_, rtol=1e-12)
+
+
 def test_ctrl_c_keeps_a_whole_state_and_a_warm_start_resumes_its_checkpoint(digits, interrupt, tmp_path):
     settings = {"n_hidden": 4, "n_epochs": 5, "random_state": 0}
     model = interrupt(hm.RBM(**settings, warm_start=True, checkpoint=tmp_path / "run"), digits[:700], 2)

@@ -113,24 +113,20 @@ def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, gaps aside. A constant column has the deviation 1."""
-    low, high = (np.nan_to_num(extreme.reduce(numbers).astype(np.float64)) for extreme in (np.fmin, np.fmax))
-    # Squares would overflow or vanish on extreme scales. Powers of two take those out, and round nothing.
-    factors = np.ldexp(1.0, -np.frexp(np.maximum(high, -low))[1].clip(-1_000, 1_000))
-    # About the middle of the range, sums of squares lose few digits, so one pass gives both moments.
-    middles = (factors * low + factors * high) / 2
-    counts, sums, squares = np.full(len(low), len(numbers)), np.zeros(len(low)), np.zeros(len(low))
-    for rows in cached_runs(numbers):
-        values = numbers[rows].astype(np.float64)
-        values *= factors
-        values -= middles
-        if (gaps := np.isnan(numbers[rows])).any():
-            values[gaps] = 0
-            counts -= gaps.sum(axis=0)
-        sums += values.sum(axis=0)
-        squares += np.einsum("ij,ij->j", values, values)
-    shifts = sums / counts.clip(1)
-    deviations = np.sqrt((squares / counts.clip(1) - shifts**2).clip(0)) / factors
-    return (middles + shifts) / factors, np.where(deviations > 0, deviations, 1)
+    runs = [numbers[rows] for rows in cached_runs(numbers)]
+    peaks = np.fmax.reduce([np.fmax.reduce(np.abs(run), axis=0) for run in runs]).astype(np.float64)
+    peaks[~(peaks > 0)] = 1
+    counts = np.maximum(len(numbers) - np.isnan(numbers).sum(axis=0), 1)
+
+    def distances(run: np.ndarray, centres: Any) -> np.ndarray:
+        values = run / peaks  # Squares would overflow or vanish on extreme scales.
+        values -= centres
+        values[np.isnan(run)] = 0
+        return values
+
+    means = sum(distances(run, 0).sum(axis=0) for run in runs) / counts
+    deviations = np.sqrt(sum(np.einsum("ij,ij->j", *[distances(run, means)] * 2) for run in runs) / counts) * peaks
+    return means * peaks, np.where(deviations > 0, deviations, 1)
 
 
 def stated_units(n_units: int, visible: Any, categories: Any) -> tuple[np.ndarray, Categories]:

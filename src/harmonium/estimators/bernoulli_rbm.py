@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harmonium.backends import Rows, get_backend
@@ -154,11 +154,14 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _read(self, X: Any, *, reset: bool = False) -> tuple[Any, Rows]:
         with all_rows(X, "one batch") as batch:
             check_structure(batch)
-            types = [np.float64, np.float32]
-            is_ready = type(batch) is np.ndarray and batch.ndim == 2 and batch.size > 0 and batch.dtype in types
-            form = {"accept_sparse": "csr", "dtype": types, "order": "C", "ensure_all_finite": False}
-            matrix = validate_data(
-                self, batch, reset=reset, skip_check_array=is_ready and batch.flags.c_contiguous, **form
+            matrix = check_array(
+                batch,
+                "csr",
+                dtype=[np.float64, np.float32],
+                order="C",
+                ensure_all_finite=False,
+                estimator=self,
+                input_name="X",
             )
         if sparse.issparse(matrix) and not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -166,6 +169,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = get_backend("cpu", None).rows(matrix)
         if not np.isfinite(rows.fingerprints).all():  # Which spares good data a second pass.
             assert_all_finite(matrix, estimator_name=type(self).__name__, input_name="X")
+        validate_data(self, batch, reset=reset, skip_check_array=True)
         if not is_in_unit_range(rows):
             message = (
                 f"Binary units take values in [0, 1], but the data reach {rows.low if rows.low < 0 else rows.high:g}."

@@ -92,7 +92,7 @@ def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> tuple[np.
 
 
 def _dot(states: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("...i,...i->...", states, fields), np.float64)
+    return np.asarray(np.einsum("...i,...i->...", states, fields, dtype=np.float64))
 
 
 def _log_probabilities(layer: Layer, fields: np.ndarray, states: np.ndarray) -> np.ndarray:

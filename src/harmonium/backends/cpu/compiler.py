@@ -49,7 +49,8 @@ type Thread = np.intp | int  # Whatever is passed, the kernel sees the number of
 # Kernels allocate nothing, so they run without Numba's reference counting.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler, **_OPTIONS}
-routine: Callable[[Any], Any] = njit(forceinline=False, **_HELPER_OPTIONS)  # Else it is as its first caller.
+# A function that does not set `forceinline` inherits it from its first caller.
+routine: Callable[[Any], Any] = njit(forceinline=False, **_HELPER_OPTIONS)
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
 
 _KERNELS: list[Kernel] = []

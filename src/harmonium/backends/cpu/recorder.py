@@ -36,7 +36,7 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
     def run(self, start: int, stop: int) -> None:
         calls = np.array(self._calls, np.int64)
         for factor in self._factors:
-            factor.prepared.fill(0)
+            factor.forget()
         for first in range(start, stop, self.steps_per_slice):
             n_steps = min(self.steps_per_slice, stop - first)
             useful = threads_worth_starting(n_steps * self._cycles, n_steps * len(calls))
@@ -61,17 +61,18 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         return self._may_round and min(layer_sizes) > WIDTH
 
     def _new_factor(self, states: States, *, rounds: bool = False, **form: bool) -> Factor:
-        return Factor.of(states, self._n_threads, (product.address, rounded_product.address if rounds else 0), **form)
+        products = product.address, rounded_product.address if rounds else 0
+        self._factors.append(factor := Factor.of(states, self._n_threads, products, **form))
+        return factor
 
     def _factor(self, states: States, **form: bool) -> Factor:
         key = id(states.bits), states.n_rows, form.get("transposed"), form.get("rounds")
         if form.get("follow_flips") or key not in self._first_factors:
             factor = self._new_factor(states, **form)
         else:
-            factor = self._first_factors[key].for_another_product()
+            self._factors.append(factor := self._first_factors[key].for_another_product())
         if not form.get("follow_flips"):
             self._first_factors[key] = factor
-        self._factors.append(factor)
         return factor
 
     # In these three, `cycles` is the cost for one block of one row.

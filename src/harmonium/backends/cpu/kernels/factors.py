@@ -55,22 +55,26 @@ class Rounded(NamedTuple):
 
     product: int  # Its kernel's address, or 0 if nothing is rounded.
     piece: Floats3  # Of the right factor.
+    held: Longs2  # Which that is: the step + 1, and its address.
+    n_lines: int
     pairs: Floats3
     pairs_in_use: Words2
     steps: Floats2
 
     @classmethod
-    def of(cls, product: int, n_threads: int, n_lines: int) -> Rounded:
+    def of(cls, product: int, n_threads: int, n_pieces: int, n_lines: int) -> Rounded:
         return cls(
             product,
             aligned_zeros((n_threads, PIECE // 2 + 3, WIDTH)),
-            aligned_zeros((n_threads, n_lines, WIDTH)),
-            aligned_zeros((n_threads, n_lines), np.uint64),
-            aligned_zeros((n_threads, n_lines)),
+            aligned_zeros((n_threads, 8), np.int64),  # A cache line for each thread.
+            n_lines,
+            aligned_zeros((n_threads, n_pieces * n_lines, WIDTH)),
+            aligned_zeros((n_threads, n_pieces * n_lines), np.uint64),
+            aligned_zeros((n_threads, n_pieces * n_lines)),
         )
 
 
-_NOT_ROUNDED = Rounded.of(0, 0, 0)
+_NOT_ROUNDED = Rounded.of(0, 0, 0, 0)
 
 
 class Factor(NamedTuple):
@@ -89,8 +93,7 @@ class Factor(NamedTuple):
     coefficients: Floats3  # Their values; empty where all are one.
     counts: Ints2
     lists_flips: Ints2  # Whether a line lists changes since the last step.
-    # By a task's first line / 4: 4 · (step + 1) + its route. The last two say which piece is rounded.
-    prepared: Longs2
+    prepared: Longs2  # By a task's first line / 4: 4 · (step + 1) + its route.
     rounded: Rounded
 
     @classmethod
@@ -107,7 +110,7 @@ class Factor(NamedTuple):
         product, rounded = products
         n_lines, depth = (states.n_units, states.n_rows) if transposed else (states.n_rows, states.n_units)
         n_lines = 0 if states.kind == DENSE and not rounded else padded(n_lines, WIDTH)
-        n_rounded = n_lines * n_groups(depth, PIECE) * (states.kind != BINARY)
+        n_pieces = n_groups(depth, PIECE) * (states.kind != BINARY)
         room = padded(depth, 2 * ROW_GROUP) + ROW_GROUP  # An odd number of cache lines spreads over the cache.
         is_weighted = follow_flips or states.kind == SPARSE
         return cls(
@@ -124,14 +127,19 @@ class Factor(NamedTuple):
             np.empty((n_threads * is_weighted, n_lines, room), np.float32),
             aligned_zeros((n_threads, n_lines), np.int32),
             aligned_zeros((n_threads, n_lines), np.int32),
-            aligned_zeros((n_threads, n_lines // 4 + 8), np.int64),
-            Rounded.of(rounded, n_threads, n_rounded) if rounded else _NOT_ROUNDED,
+            aligned_zeros((n_threads, n_lines // 4), np.int64),
+            Rounded.of(rounded, n_threads, n_pieces, n_lines) if rounded else _NOT_ROUNDED,
         )
 
     def for_another_product(self) -> Factor:
         """It makes its lists in the same place, which then stays in the cache."""
-        rounded = self.rounded._replace(piece=aligned_zeros(self.rounded.piece.shape))
+        rounded = self.rounded._replace(piece=aligned_zeros(self.rounded.piece.shape), held=self.rounded.held.copy())
         return self._replace(prepared=np.zeros_like(self.prepared), rounded=rounded)
+
+    def forget(self) -> None:
+        """Before a run, which may repeat a step with other states or weights."""
+        self.prepared.fill(0)
+        self.rounded.held.fill(0)
 
 
 @inline

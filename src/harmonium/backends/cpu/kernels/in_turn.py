@@ -132,7 +132,7 @@ def _sweep(
             if drawn.kind == BINARY:
                 for block in range(since >> 6, (first + 63 >> 6) if ready else len(drawn.bits)):
                     _to_bits(x, n_units, block, drawn.bits, group)
-                _add_block_of_fields(f, ready >> 6, drawn, dense, like, group)
+                _add_block_of_fields(f, ready >> 6, drawn, dense, like, step, group)
             else:
                 add_product(f[ready:], base[:0], dense, step, ready, min(ready + _PANEL, n_units), x, n_units, n_rows)
             ready, since = min(ready + (WIDTH if drawn.kind == BINARY else _PANEL), n_units), first
@@ -185,10 +185,12 @@ def _caught_up(field: Any, dense: Factor, unit: int, changes: Floats2, first: in
 
 
 @routine
-def _add_block_of_fields(f: Floats2, block: int, drawn: Factor, dense: Factor, like: States, group: int) -> None:
+def _add_block_of_fields(
+    f: Floats2, block: int, drawn: Factor, dense: Factor, like: States, step: int, group: int
+) -> None:
     """As between layers, so that units that are off cost little or nothing."""
-    first, last, sums = group * WIDTH, min((group + 1) * WIDTH, like.n_rows), _square_tile()
+    first, last, sums = group * WIDTH, min((group + 1) * WIDTH, rows_at(like.sizes, step)), _square_tile()
     couplings = dense.values[block * dense.block_size : (block + 1) * dense.block_size].reshape(-1, WIDTH)
-    drawn.prepared[drawn.thread] = 0  # The states have changed within the step.
-    multiply(sums, drawn, 0, first, last, couplings, like.n_units, like.n_units - block * WIDTH)
+    drawn.prepared[drawn.thread, first >> 2] = 0  # The states have changed within the step.
+    multiply(sums, drawn, step, first, last, couplings, like.n_units, like.n_units - block * WIDTH)
     add_transposed(f[block * WIDTH :], sums)

@@ -63,7 +63,7 @@ def rounded_product(
     """Add it to `out`. Neighbouring tasks often need the same piece, so the last one is kept."""
     if is_new and left.kind != BINARY:
         _round_states(left, first, last, depth)
-    piece, held = left.rounded.piece[left.thread], left.prepared[left.thread, -2:]
+    piece, held = left.rounded.piece[left.thread], left.rounded.held[left.thread]
     bits = left.turned[left.thread] if left.transposed else left.bits
     for start in range(0, depth, PIECE):
         rows = right[start : min(start + PIECE, depth)]
@@ -181,11 +181,11 @@ def _sum_by_tables(sums_of: Floats2, bits: Words2, first: int, last: int, entrie
 def _add_by_pairs(
     out: Floats2, left: Factor, number: int, first: int, last: int, piece: Floats2, ahead: Floats2
 ) -> None:
-    """Two rows at a time, wherever either state is not zero."""
+    """Two rows at a time, wherever either state is not zero. As with floats, up to three unused lines come along."""
     pairs, steps, in_use = _rounded_states(left)
     entries = piece.reshape(-1)
     for k in range(0, last - first, _LINES_AT_ONCE):
-        at, word = number * left.counts.shape[1] + first + k, np.uint64(0)
+        at, word = number * left.rounded.n_lines + first + k, np.uint64(0)
         for line in range(_LINES_AT_ONCE):
             _fetch_ahead(ahead, k + line)
             word |= in_use[at + line]
@@ -216,7 +216,7 @@ def _round_states(left: Factor, first: int, last: int, depth: int) -> None:
     """Make the real lines from `first` to `last` ready for `_add_by_pairs`."""
     pairs, steps, in_use = _rounded_states(left)
     for start in range(0, depth, PIECE):
-        at, count = start // PIECE * left.counts.shape[1], min(PIECE, depth - start)
+        at, count = start // PIECE * left.rounded.n_lines, min(PIECE, depth - start)
         if left.transposed:
             corner, square, magnitude = offset_of(left, first, start), _square_tile(), splat(0.0)
             rows = left.values[corner : corner + count * WIDTH].reshape(-1, WIDTH)
