@@ -90,7 +90,7 @@ def drop_in(arguments):
         for seed in range(arguments.seed, arguments.seed + 5):
             rbm = kind(100, learning_rate=0.06, n_iter=10, random_state=seed)
             features, seconds = timed(rbm.fit_transform, train)
-            classifier = LogisticRegression(solver="newton-cg", C=6000).fit(features, y_train)
+            classifier = LogisticRegression(solver="newton-cg", alpha=1 / 6_000).fit(features, y_train)
             runs.append((classifier.score(rbm.transform(test), y_test), seconds))
         print(f"{kind.__module__}: " + "accuracy {:.2%}, RBM {:.3f} s".format(*np.mean(runs, axis=0)))
 
