@@ -1,5 +1,7 @@
 """Short fits that together use every primitive. All back ends draw the same random numbers, so results nearly agree."""
 
+from unittest import mock
+
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
@@ -41,7 +43,9 @@ FITS = {
 }
 
 
+@mock.patch("harmonium.backends.cpu.recorder.HAS_PAIRS", False)
 def fitted(name, device):
+    """The CPU is the devices' reference, and so multiplies in float32 here."""
     model, *data = FITS[name]
     # Upper layers train on rounded means, whose last bits pick the random numbers. So stacks start alike.
     if "pretraining_epochs" in model.get_params():

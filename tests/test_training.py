@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from oracle import Oracle, frequencies, random_parameters
+from scenarios import FITS, fitted, largest_difference, learned
 from scipy import sparse
+from sklearn.base import clone
 
 import harmonium as hm
 
@@ -166,6 +168,12 @@ def test_a_checkpoint_resumes_to_the_same_model(grey_digits, settings, interrupt
     unbroken = model().fit(grey_digits)
     for _ in range(2):  # The second call finds the run finished.
         assert_same_model(model(checkpoint=tmp_path / "run").fit(grey_digits), unbroken)
+
+
+@pytest.mark.parametrize("name", ["large batches", "pseudo-likelihood"])
+def test_rounded_products_learn_what_float32_does(name):
+    model, rows = FITS[name]
+    assert largest_difference(learned(clone(model).fit(rows)), learned(fitted(name, "cpu"))) < 1e-3
 
 
 def test_the_order_of_skewed_real_rows_does_not_matter():
