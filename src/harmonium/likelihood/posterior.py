@@ -71,7 +71,7 @@ class Inference:
             _put(found, places, rest(states[places], gaps[places]))
         places = np.flatnonzero(by_gaps)
         ends = np.cumsum(counts[places]) * sum(self.machine.sizes) // 2**22
-        for piece in np.split(places, np.flatnonzero(np.diff(ends)) + 1) if len(places) else ():
+        for piece in np.split(places, np.flatnonzero(np.diff(ends)) + 1):
             _put(found, piece, self._over_gaps(states[piece], gaps[piece], counts[piece].astype(np.int64)))
         return found
 

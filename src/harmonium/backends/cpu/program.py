@@ -150,9 +150,8 @@ class Program(GradientRecorder, ErrorRecorder):
         cycles = n_tasks * n_sweeps * (150 * fields.n_units + (4 if inner.is_sparse else 2) * inner.n_entries)
         dense = inner.dense_rows()
         by_bits = dense.n_rows > WIDTH and start and draws and start.kind == draws.kind == BINARY
-        drawn = self._new_factor(
-            draws if draws and by_bits else NO_STATES, rounds=bool(by_bits) and self._rounds(dense.n_rows)
-        )
+        bits = draws if draws and by_bits else NO_STATES
+        drawn = self._new_factor(bits, rounds=self._rounds(bits.n_units))
         layer = fields, start or NO_STATES, inner.graph, self._new_factor(dense), drawn
         course = mode, n_sweeps, path, inner.log_precision.tiles, free or NO_STATES
         self.call(sweep_in_turn, n_tasks, cycles, *layer, *course, means, draws or NO_STATES, key, Turned.like(fields))

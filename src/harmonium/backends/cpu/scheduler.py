@@ -43,7 +43,7 @@ def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> N
 
     # The default argument keeps the memory alive even if a second interrupt abandons the threads.
     def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
-        _KERNEL(_work.compiled.address)(address_of(words), start, 0, thread)
+        _KERNEL(_work.address)(address_of(words), start, 0, thread)
 
     try:
         helpers = started(partial(work, thread) for thread in range(1, n_threads))

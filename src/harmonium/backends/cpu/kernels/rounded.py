@@ -13,6 +13,7 @@ from numba import types
 from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, first_bits
 from harmonium.backends.cpu.compiler import Floats2, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import MOST_LISTED_BITS, PIECE, Factor, offset_of
+from harmonium.backends.cpu.kernels.updates import transpose_tile
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     absolute,
@@ -25,7 +26,6 @@ from harmonium.backends.cpu.lanes import (
     splat,
     stack_array,
     store,
-    transpose_square,
 )
 from harmonium.backends.cpu.shorts import (
     HALF,
@@ -224,10 +224,7 @@ def _round_states(left: Factor, first: int, last: int, depth: int) -> None:
                 magnitude = maximum(magnitude, absolute(load(rows, k)))
             store(splat(1.0) / _scale_for(magnitude), steps, at + first)
             _pair_rows(square, rows, _scale_for(magnitude))
-            for part in range(16):
-                transpose_square(
-                    square, part // 4 * 16, part % 4 * 16, pairs, at + first + part % 4 * 16, part // 4 * 16
-                )
+            transpose_tile(square, pairs[at + first :])
         else:
             for line in range(first, last):
                 low = load(left.values, offset_of(left, line, start))

@@ -159,11 +159,16 @@ def update_weights(
         copy_transposed(weights.values, transposed, block, band)
 
 
+@inline
+def transpose_tile(square: Floats2, out: Floats2) -> None:
+    for part in range(16):
+        transpose_square(square, part // 4 * 16, part % 4 * 16, out, part % 4 * 16, part // 4 * 16)
+
+
 @routine
 def add_transposed(out: Floats2, square: Floats2) -> None:
     turned = _square_tile()
-    for part in range(16):
-        transpose_square(square, part // 4 * 16, part % 4 * 16, turned, part % 4 * 16, part // 4 * 16)
+    transpose_tile(square, turned)
     for k in range(min(WIDTH, len(out))):
         store(load(out, k) + load(turned, k), out, k)
 
