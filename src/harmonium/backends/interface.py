@@ -286,8 +286,11 @@ class Backend[P, S, T, N, A](ABC):
     breadth = 1  # How many times the rows or chains that fill a processor's cache are best taken at once.
 
     @abstractmethod
-    def program(self, seed: Any = 0, *, trains: bool = False) -> Program[P, S, T, N, A]:
-        """`seed` is a whole number or a list of them. A program that `trains` may multiply in 16 bits."""
+    def program(self, seed: Any = 0, *, trains: bool = False, samples: bool = False) -> Program[P, S, T, N, A]:
+        """`seed` is a whole number or a list of them. A program that `trains` may multiply in 16 bits.
+
+        One that only `samples` may round weights that stay fixed, if that moves the fields by very little.
+        """
 
     @abstractmethod
     def rows(self, matrix: Any, scale: float = 1.0) -> Rows:

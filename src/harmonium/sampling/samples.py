@@ -37,7 +37,7 @@ def draw_samples(
     n_sweeps = n_sweeps or DEFAULT_SWEEPS
     bases = [backend.parameter(bias) for bias in base_biases]
 
-    chains = Population(backend.program([*seed, 0]), machine, n_chains, fixed_parameters=True)
+    chains = Population(backend.program([*seed, 0], samples=True), machine, n_chains, fixed_parameters=True)
     if given is not None:
         chains.clamp_visible(given[:n_chains], np.random.default_rng(0))
     start = chains.starter([*seed, 1], bases)

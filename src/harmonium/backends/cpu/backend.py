@@ -34,8 +34,8 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
         compile_kernels()
         self.n_threads = thread_limit(n_threads)
 
-    def program(self, seed: Any = 0, *, trains: bool = False) -> Program:
-        return Program(self.n_threads, seed, trains)
+    def program(self, seed: Any = 0, *, trains: bool = False, samples: bool = False) -> Program:
+        return Program(self.n_threads, seed, trains, samples)
 
     def rows(self, matrix: Any, scale: float = 1.0) -> Rows:
         n_rows, n_columns = matrix.shape

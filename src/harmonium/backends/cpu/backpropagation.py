@@ -20,6 +20,7 @@ class ErrorRecorder(Recorder):
     def follow_errors(
         self, weights: Ascent, bias: Ascent, inputs: States, errors: States, transposed: Tiled | None = None
     ) -> None:
+        self._shorts.clear()
         n_blocks, copy = len(weights.values), transposed.tiles if transposed else NO_TILES
         cycles = inputs.n_units * n_blocks * (60 + inputs.n_rows * (2 if inputs.kind == DENSE else 1))
         left = self._factor(inputs, transposed=True, rounds=self._rounds(inputs.n_units, errors.n_units))

@@ -32,6 +32,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
     return _aligned(np.zeros, shape, dtype)
 
 
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    return _aligned(np.empty, shape, np.float32)
+
+
 def _aligned(allocate: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line; a vector that straddles two costs two loads."""
     if 0 in shape:
@@ -61,7 +65,7 @@ class Tiled:
             self.tiles = aligned_zeros(layout)
             self.tiles.reshape(-1)[: shape[0]] = values
         else:
-            self.tiles = _aligned(np.empty, layout, np.float32)
+            self.tiles = aligned_empty(layout)
             self.tiles[:, shape[0] :] = self.tiles[shape[1] // WIDTH :] = 0
             for tile, columns in self._pieces(values):
                 tile[...] = columns

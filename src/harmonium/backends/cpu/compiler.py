@@ -42,6 +42,7 @@ type Ints2 = Annotated[np.ndarray, np.int32, 2]
 type Ints3 = Annotated[np.ndarray, np.int32, 3]
 type Longs1 = Annotated[np.ndarray, np.int64, 1]
 type Longs2 = Annotated[np.ndarray, np.int64, 2]
+type Longs3 = Annotated[np.ndarray, np.int64, 3]
 type Words2 = Annotated[np.ndarray, np.uint64, 2]
 type Words3 = Annotated[np.ndarray, np.uint64, 3]
 type Thread = np.intp | int  # Whatever is passed, the kernel sees the number of the thread that runs it.

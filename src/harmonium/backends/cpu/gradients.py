@@ -24,6 +24,7 @@ class GradientRecorder(Recorder):
         *,
         conditional: bool = False,
     ) -> None:
+        self._shorts.clear()
         sides = []
         for layer in layers:
             gap, offset = Tiled((layer.data.n_units,)).tiles, layer.offset.tiles if layer.offset else NO_TILES
@@ -68,9 +69,11 @@ class GradientRecorder(Recorder):
                     )
 
     def blend(self, average: Tiled, values: Tiled, shares: np.ndarray) -> None:
+        self._shorts.clear()
         self.call(updates.blend, len(values.tiles), values.tiles.size / 4, average.tiles, values.tiles, shares)
 
     def transpose(self, out: Tiled, matrix: Tiled) -> None:
+        self._shorts.clear()
         self.call(updates.transpose, len(matrix.tiles) * len(out.tiles), matrix.tiles.size / 4, matrix.tiles, out.tiles)
 
     def add_column_sums(self, sums: Tiled, states: States) -> None:

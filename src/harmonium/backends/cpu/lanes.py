@@ -275,6 +275,18 @@ def stack_array(dtype: Any, *shape: int) -> Any:
     return intrinsic(lambda _: (kind(), emit))
 
 
+@intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """Numba's own `reshape` calls a C function."""
+    kind = types.Array(array.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        struct = context.make_array(array)(context, builder, args[0])
+        return array_at(context, builder, kind, struct.data, [struct.nitems])
+
+    return kind(array), emit
+
+
 def array_at(context: Any, builder: Any, kind: Any, memory: Any, shape: list[Any]) -> Any:
     """A C-ordered Numba array over memory that something else owns."""
     itemsize = I64(kind.dtype.bitwidth // 8)

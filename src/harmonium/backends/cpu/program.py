@@ -42,7 +42,7 @@ class Program(GradientRecorder, ErrorRecorder):
             self._by_tiles(products.add_field, out, 6, start, self._factor(NO_STATES), start, 0)
         for states, weights in inputs:
             follows = follow_flips and len(inputs) == 1 and states.kind == BINARY
-            left = self._factor(states, follow_flips=follows, rounds=not follows and self._rounds(*weights.shape))
+            left = self._factor_before(weights, states, follow_flips, follows)
             cycles = 20 + states.n_units * (2 if states.kind == DENSE else 0.7)
             self._by_tiles(products.add_field, out, cycles, start, left, weights.tiles, states.n_units)
             start = NO_TILES

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from harmonium.backends.cpu import scheduler
-from harmonium.backends.cpu.buffers import MOST_TILE_ROWS, ROW_GROUP, States, Tiled, n_groups, padded
+from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, ROW_GROUP, States, Tiled, n_groups, padded
 from harmonium.backends.cpu.compiler import Kernel, address_of
 from harmonium.backends.cpu.graphs import Inner
-from harmonium.backends.cpu.kernels.factors import Factor
+from harmonium.backends.cpu.kernels.factors import Factor, Shorts
 from harmonium.backends.cpu.kernels.products import product
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent
@@ -17,16 +17,20 @@ from harmonium.backends.cpu.shorts import HAS_PAIRS
 from harmonium.backends.cpu.threads import elapsed_cycles, threads_worth_starting
 from harmonium.backends.interface import Program
 lazy from harmonium.backends.cpu.kernels.rounded import rounded_product
+lazy from harmonium.backends.cpu.kernels.short_lists import product_by_short_lists
 
 # Kernels cannot be interrupted, so Python gets control back after this many cycles per thread.
 _CYCLES_PER_SLICE = 200_000_000
+# The largest weight times the root of a unit's number of inputs. Up to it, a field's deviation stays below 0.005.
+_MOST_ROUNDED_IN_SAMPLING = 128
 
 
 class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
-    def __init__(self, n_threads: int, seed: Any, trains: bool) -> None:
+    def __init__(self, n_threads: int, seed: Any, trains: bool = False, samples: bool = False) -> None:
         super().__init__(seed, _CYCLES_PER_SLICE)
         self._n_threads, self._most_tasks, self._elapsed = n_threads, 1, 1.0
-        self._may_round = trains and HAS_PAIRS
+        self._may_round, self._may_round_fixed = trains and HAS_PAIRS, samples and HAS_PAIRS
+        self._shorts: dict[Tiled, Shorts] = {}  # By weights, until a kernel is recorded that may change them.
         self._calls: list[list[int]] = []
         self._kept_alive: list[Any] = []
         self._factors: list[Factor] = []
@@ -61,7 +65,9 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         return self._may_round and min(layer_sizes) > WIDTH
 
     def _new_factor(self, states: States, *, rounds: bool = False, **form: bool) -> Factor:
-        products = product.address, rounded_product.address if rounds else 0
+        products = [
+            kernel.address for kernel in ((product, rounded_product, product_by_short_lists) if rounds else (product,))
+        ]
         self._factors.append(factor := Factor.of(states, self._n_threads, products, **form))
         return factor
 
@@ -74,6 +80,22 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         if not form.get("follow_flips"):
             self._first_factors[key] = factor
         return factor
+
+    def _factor_before(self, weights: Tiled, states: States, is_fixed: bool, follow_flips: bool) -> Factor:
+        """For a field. Its weights are rounded once for all products that find them unchanged."""
+        rounds = self._rounds(*weights.shape)
+        if is_fixed and self._may_round_fixed and states.kind == BINARY and min(weights.shape) > WIDTH:
+            rounds = weights.largest_magnitude() * states.n_units**0.5 <= _MOST_ROUNDED_IN_SAMPLING
+        left = self._factor(states, follow_flips=follow_flips, rounds=rounds)
+        if left.rounded.product_by_lists:
+            # A thread keeps its own blocks, and some that it takes from others.
+            n_blocks = min(len(weights.tiles), 2 * n_groups(len(weights.tiles), self._n_threads))
+            is_read_again = is_fixed or weights in self._shorts
+            if weights not in self._shorts:
+                self._shorts[weights] = left.rounded.shorts.like(n_blocks, is_fixed)
+            self._shorts[weights].n_kept[0] = n_blocks if is_read_again else 1
+            left = self._factors[-1] = left.with_shorts(self._shorts[weights])
+        return left
 
     # In these three, `cycles` is the cost for one block of one row.
 

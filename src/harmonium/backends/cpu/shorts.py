@@ -30,16 +30,14 @@ def _paired(low: Vector, high: Vector) -> Vector:
     return low.take([k + k % 2 * count for k in range(count)], high).viewed_as(F32, count // 2)
 
 
-def _in_shorts(operation: Any) -> Any:
-    def formula(xp: Any, x: Vector, y: Vector) -> Vector:
-        return operation(x.viewed_as(I16, WIDTH), y.viewed_as(I16, WIDTH)).viewed_as(F32, HALF)
-
-    return lanewise(formula, Lanes(HALF))
-
-
 def _unfolded(xp: Any, x: Vector) -> Vector:
     words = x.cast("bitcast", I32)
     return (words << 16).take(range(WIDTH), words & -(2**16)).cast("sitofp", F32)
+
+
+def _added_unfolded(xp: Any, sums: Vector, x: Vector) -> Vector:
+    """A pair times (1, 0) is its low number, and times (0, 1) its high one."""
+    return _multiplied(xp, sums, x.take(range(WIDTH), x), sums.like([1] * HALF + [2**16] * HALF))
 
 
 def _multiplied(xp: Any, sums: Vector, pairs: Vector, factor: Vector) -> Vector:
@@ -59,7 +57,7 @@ def _multiplied(xp: Any, sums: Vector, pairs: Vector, factor: Vector) -> Vector:
 load_folded = loader(HALF)
 folded = lanewise(lambda xp, x: _paired(x.take(range(HALF)), x.take(range(HALF, WIDTH))), Lanes(HALF))
 unfolded = lanewise(_unfolded)
-plus, minus = _in_shorts(Vector.__add__), _in_shorts(Vector.__sub__)
+plus = lanewise(lambda xp, x, y: (x.viewed_as(I16, WIDTH) + y.viewed_as(I16, WIDTH)).viewed_as(F32, HALF), Lanes(HALF))
 no_shorts = zeros_of(Lanes(HALF))
 
 # 128 numbers in 64 words: lane k of two rows share one, or else neighbours in one long row.
@@ -70,6 +68,8 @@ words_in_use = lanewise(lambda xp, x: x.cast("bitcast", I32).has_bits(), types.u
 # Sums of products, in 32 bits.
 no_sums = zeros_of(Lanes(WIDTH, I32))
 add_products = lanewise(_multiplied, Lanes(WIDTH, I32))
+add_folded = lanewise(_added_unfolded, Lanes(WIDTH, I32))
 as_floats = lanewise(lambda xp, x: x.cast("sitofp", F32))
 
-with_eight_bits = lanewise(lambda xp, x: (x.cast("bitcast", I32) & -(2**16)).cast("bitcast", F32))
+# What brings a magnitude close to a limit. It has eight bits, so that 0 and 1 stay exact.
+scale_for = lanewise(lambda xp, x, limit: ((limit / (x + 1e-25)).cast("bitcast", I32) & -(2**16)).cast("bitcast", F32))

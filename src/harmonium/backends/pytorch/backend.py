@@ -24,7 +24,7 @@ class TorchBackend(Backend[Array, States, Tally, Inner, Ascent]):
     def __init__(self, device: Device) -> None:
         self.device, self.ranks = device, device.ranks
 
-    def program(self, seed: Any = 0, *, trains: bool = False) -> Program:
+    def program(self, seed: Any = 0, *, trains: bool = False, samples: bool = False) -> Program:
         return Program(self.device, seed)
 
     def rows(self, matrix: Any, scale: float = 1.0) -> Rows:

@@ -19,7 +19,7 @@ from harmonium.backends.pytorch.timetable import Now
 
 class _KeyedProgram(Program):
     def __init__(self, device: Device, key: int) -> None:
-        super().__init__(device.host.n_threads, 0, trains=False)
+        super().__init__(device.host.n_threads, 0)
         self._key = key
 
     def _next_key(self) -> int:

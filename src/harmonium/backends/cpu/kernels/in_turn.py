@@ -18,6 +18,7 @@ from harmonium.backends.cpu.lanes import (
     WIDTH,
     at_most,
     exp,
+    flat,
     lanewise,
     load,
     maximum,
@@ -80,7 +81,7 @@ def sweep_in_turn(
         for block in range(n_blocks):
             copy_transposed(fields.values, turned.fields, block, group)
         random = key + sweep, step, group
-        _sweep(turned, fields, graph, dense, drawn, mode, path, log_precision.reshape(-1), random)
+        _sweep(turned, fields, graph, dense, drawn, mode, path, flat(log_precision), random)
 
     for block in range(n_blocks):
         if keep_means:
@@ -121,7 +122,7 @@ def _sweep(
     (key, step, group), free = random, turned.words
     n_units, n_rows = like.n_units, like.n_rows - group * WIDTH
     x, f, changes = turned.states[group], turned.fields[group], turned.changes[group]
-    base, is_shared = path.base.reshape(-1), path.betas.shape[1] == 1
+    base, is_shared = flat(path.base), path.betas.shape[1] == 1
     beta = splat(beta_at(path.betas, step, 0)) if is_shared else load(path.betas, step % len(path.betas), group * WIDTH)
     ready = since = 0  # The fields before `ready` hold the dense couplings, as of the turn of unit `since`.
     for site in range(len(graph.sites) - 1 if len(graph.sites) else n_units):

@@ -14,8 +14,10 @@ from harmonium.backends.cpu.buffers import BINARY, DENSE, MOST_TILE_ROWS, States
 from harmonium.backends.cpu.calls import call
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline
 from harmonium.backends.cpu.kernels.factors import (
+    FROM_EARLIER,
     LISTED,
     ROUNDED,
+    SHORT_LISTS,
     WHOLE,
     Factor,
     choose_route,
@@ -33,14 +35,23 @@ _strips_of_sums = stack_array(types.float32, MOST_TILE_ROWS, STRIP)
 
 @inline
 def add_product(
-    out: Floats2, start: Floats1, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+    out: Floats2,
+    start: Floats1,
+    left: Factor,
+    step: int,
+    first: int,
+    last: int,
+    right: Floats2,
+    depth: int,
+    width: int,
+    block: int = 0,
 ) -> None:
     """out[k] = start + Σᵢ left[first + k, i] · right[i], for i below `depth`.
 
     A line goes on from what `out` holds if `start` is empty or the line lists flips. Lanes from `width` on are
-    padding, and may be skipped.
+    padding, and may be skipped. Fixed weights were rounded in advance, and `block` says which of them `right` is.
     """
-    call(left.product, step, 0, left.thread, (out, start, left, first, last, right, depth, width))
+    call(left.product, step, block, left.thread, (out, start, left, first, last, right, depth, width))
 
 
 @inline
@@ -57,7 +68,7 @@ def multiply(
 @Kernel
 def product(
     step: int,
-    _task: int,
+    block: int,
     out: Floats2,
     start: Floats1,
     left: Factor,
@@ -77,6 +88,10 @@ def product(
     if route == LISTED:
         _add_by_lists(out, origin, len(start) == 0, left, first, last, right, depth)
         return
+    if route == SHORT_LISTS:
+        arguments = out, start, left, is_new, first, last, right, depth
+        call(left.rounded.product_by_lists, step, block, left.thread, arguments)
+        return
     for k in range(last - first if len(start) else 0):
         store(origin, out, k)
     if route == ROUNDED:
@@ -95,7 +110,7 @@ def _add_by_lists(
 ) -> None:
     """Where the second cache is slow, long lists go a span of rows at a time, which then stay in the nearest."""
     places, counts = _place_in_each_list(), left.counts[left.thread, first:last]
-    lists_flips = left.lists_flips[left.thread, first:last]
+    origins = left.origins[left.thread, first:last]
     n_entries = 0
     for k in range(len(counts) if STRIP < WIDTH else 0):
         n_entries += counts[k]
@@ -104,7 +119,7 @@ def _add_by_lists(
         limit = min(end, depth)
         for k in range(len(counts)):
             positions, at = left.positions[left.thread, first + k], np.uintp(places[k] if end > span else 0)
-            sums = load(out, k) if goes_on or end > span or lists_flips[k] else start
+            sums = load(out, k) if goes_on or end > span or origins[k] == FROM_EARLIER else start
             if len(left.coefficients):
                 coefficients = left.coefficients[left.thread, first + k]
                 while positions[at] < limit:
@@ -183,8 +198,7 @@ def add_field(
     if first >= last:
         return
     start = bias[block, 0] if len(bias) else out.values[block, 0, :0]
-    add_product(
-        out.values[block, first:], start, left, step, first, last, weights[block], depth, out.n_units - block * WIDTH
-    )
+    width = out.n_units - block * WIDTH
+    add_product(out.values[block, first:], start, left, step, first, last, weights[block], depth, width, block)
     if block == 0:
         remember_bits(left, step, first, last)

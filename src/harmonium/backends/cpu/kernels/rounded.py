@@ -12,13 +12,14 @@ from numba import types
 
 from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, first_bits
 from harmonium.backends.cpu.compiler import Floats2, Kernel, Words2, inline, routine
-from harmonium.backends.cpu.kernels.factors import MOST_LISTED_BITS, PIECE, Factor, offset_of
+from harmonium.backends.cpu.kernels.factors import PIECE, Factor, needs_rounding, offset_of
 from harmonium.backends.cpu.kernels.updates import transpose_tile
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     absolute,
     count_set_bits,
     first_set_bit,
+    flat,
     largest,
     load,
     maximum,
@@ -34,20 +35,18 @@ from harmonium.backends.cpu.shorts import (
     as_floats,
     folded,
     load_folded,
-    minus,
     neighbours_paired,
     no_shorts,
     no_sums,
     paired,
     plus,
+    scale_for,
     unfolded,
-    with_eight_bits,
     words_in_use,
 )
 
 _LARGEST = 2**15 - 1 - PIECE // 2  # Rounding may add a half to each entry.
-# A folded piece has a row of zeros after each 64, where a word with no further bit points, and then its totals.
-_TOTALS, _STEPS = PIECE + 2, PIECE // 2 + 2
+_STEPS = PIECE // 2  # The last row of a piece.
 _LINES_AT_ONCE = 4 if IS_WIDE else 1  # Their sums must fit the registers.
 _GROUPS = 8  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, HALF)
@@ -67,12 +66,11 @@ def rounded_product(
     bits = left.turned[left.thread] if left.transposed else left.bits
     for start in range(0, depth, PIECE):
         rows = right[start : min(start + PIECE, depth)]
-        if held[0] != step + 1 or held[1] != np.int64(rows.ctypes.data):
+        if needs_rounding(held, step, rows):
             _round_piece(piece, rows, left.kind == BINARY)
-            held[0], held[1] = step + 1, rows.ctypes.data
         ahead = right[start + len(rows) :]
         if left.kind == BINARY:
-            _add_by_bits(out, bits[start >> 6 : (start + len(rows) + 63) >> 6], first, last, piece, len(rows), ahead)
+            _add_by_tables(out, bits[start >> 6 : (start + len(rows) + 63) >> 6], first, last, piece, len(rows), ahead)
         else:
             _add_by_pairs(out, left, start // PIECE, first, last, piece, ahead)
 
@@ -89,27 +87,17 @@ def _fetch_ahead(rows: Floats2, line: int) -> None:
         prefetch(rows, 0, (5 * line + part) * 16)
 
 
-@inline
-def _scale_for(magnitude: Any) -> Any:
-    """With few bits, so that 0 and 1 stay exact."""
-    return with_eight_bits(splat(_LARGEST) / (magnitude + 1e-25))
-
-
 @routine
 def _round_piece(piece: Floats2, rows: Floats2, folds: bool) -> None:
     """Binary states add folded rows; real ones multiply pairs of rows."""
     magnitude = splat(0.0)
     for k in range(len(rows)):
         magnitude += absolute(load(rows, k))
-    scale = _scale_for(magnitude)
+    scale = scale_for(magnitude, _LARGEST)
     store(splat(2.0**-16 if folds else 1.0) / scale, piece, _STEPS)
     if folds:
-        entries, totals = piece.reshape(-1), no_shorts()
         for k in range(len(rows)):
-            row = folded(load(rows, k) * scale)
-            store(row, entries, (k + (k >> 6)) * HALF)
-            totals = plus(totals, row)
-        store(totals, entries, _TOTALS * HALF)
+            store(folded(load(rows, k) * scale), flat(piece), k * HALF)
     else:
         _pair_rows(piece, rows, scale)
 
@@ -123,43 +111,14 @@ def _pair_rows(pairs: Floats2, rows: Floats2, scale: Any) -> None:
 
 
 @routine
-def _add_by_bits(out: Floats2, bits: Words2, first: int, last: int, piece: Floats2, depth: int, ahead: Floats2) -> None:
-    """Each line adds the rows that are on, or takes those that are off from the total; or all use tables."""
-    entries, sums_of, n_listed = piece.reshape(-1), _partial_sums(), 0
-    lows, highs, n_lines = bits[0, first:last], bits[-1, first:last], last - first
-    in_low, in_high = first_bits(depth), first_bits(depth - WIDTH) if depth > WIDTH else np.uint64(0)
-    for k in range(n_lines):
-        count = count_set_bits(lows[k]) + count_set_bits(highs[k] & in_high)
-        n_listed += min(count, depth - count)
-    by_tables = n_listed > MOST_LISTED_BITS * depth * n_lines
-    if by_tables:
-        _sum_by_tables(sums_of, bits, first, last, entries, depth)
-    for k in range(n_lines):
-        _fetch_ahead(ahead, k)
-        if by_tables:
-            sums = load_folded(sums_of, k)
-        else:
-            low, high = lows[k], highs[k] & in_high
-            subtracts = 2 * (count_set_bits(low) + count_set_bits(high)) > depth
-            if subtracts:
-                low, high = low ^ in_low, high ^ in_high
-            sums = no_shorts()
-            while low | high:  # One loop for both words, as each loop's end is mispredicted.
-                sums = plus(sums, load_folded(entries, first_set_bit(low) * HALF))
-                sums = plus(sums, load_folded(entries, (WIDTH + 1 + first_set_bit(high)) * HALF))
-                low, high = low & low - _ONE, high & high - _ONE
-            if subtracts:
-                sums = minus(load_folded(entries, _TOTALS * HALF), sums)
-        store(load(out, k) + unfolded(sums) * load(piece, _STEPS), out, k)
-
-
-@inline
-def _sum_by_tables(sums_of: Floats2, bits: Words2, first: int, last: int, entries: Any, depth: int) -> None:
-    table = _table_of_sums()
+def _add_by_tables(
+    out: Floats2, bits: Words2, first: int, last: int, piece: Floats2, depth: int, ahead: Floats2
+) -> None:
+    table, sums_of, entries = _table_of_sums(), _partial_sums(), flat(piece)
     for start in range(0, depth, 4 * _GROUPS):
         n_groups = min(_GROUPS, (depth - start + 3) >> 2)
         for group in range(n_groups):
-            at, base = (start + (start >> 6) + 4 * group) * HALF, 16 * group
+            at, base = (start + 4 * group) * HALF, 16 * group
             a, b = load_folded(entries, at), load_folded(entries, at + HALF)
             c, d = load_folded(entries, at + 2 * HALF), load_folded(entries, at + 3 * HALF)
             for high in range(4):
@@ -175,6 +134,9 @@ def _sum_by_tables(sums_of: Floats2, bits: Words2, first: int, last: int, entrie
                 if group < n_groups:
                     sums = plus(sums, load_folded(table, 16 * group + (code >> 4 * group & 15)))
             store(sums, sums_of, k)
+    for k in range(last - first):
+        _fetch_ahead(ahead, k)
+        store(load(out, k) + unfolded(load_folded(sums_of, k)) * load(piece, _STEPS), out, k)
 
 
 @routine
@@ -183,13 +145,13 @@ def _add_by_pairs(
 ) -> None:
     """Two rows at a time, wherever either state is not zero. As with floats, up to three unused lines come along."""
     pairs, steps, in_use = _rounded_states(left)
-    entries = piece.reshape(-1)
+    entries = flat(piece)
     for k in range(0, last - first, _LINES_AT_ONCE):
         at, word = number * left.rounded.n_lines + first + k, np.uint64(0)
         for line in range(_LINES_AT_ONCE):
             _fetch_ahead(ahead, k + line)
             word |= in_use[at + line]
-        factors = pairs[at : at + _LINES_AT_ONCE].reshape(-1)
+        factors = flat(pairs[at : at + _LINES_AT_ONCE])
         a = b = c = d = no_sums()
         for _ in range(count_set_bits(word)):
             pair, word = first_set_bit(word), word & word - _ONE
@@ -222,14 +184,14 @@ def _round_states(left: Factor, first: int, last: int, depth: int) -> None:
             rows = left.values[corner : corner + count * WIDTH].reshape(-1, WIDTH)
             for k in range(count):
                 magnitude = maximum(magnitude, absolute(load(rows, k)))
-            store(splat(1.0) / _scale_for(magnitude), steps, at + first)
-            _pair_rows(square, rows, _scale_for(magnitude))
+            store(splat(1.0) / scale_for(magnitude, _LARGEST), steps, at + first)
+            _pair_rows(square, rows, scale_for(magnitude, _LARGEST))
             transpose_tile(square, pairs[at + first :])
         else:
             for line in range(first, last):
                 low = load(left.values, offset_of(left, line, start))
                 high = load(left.values, offset_of(left, line, start + WIDTH)) if count > WIDTH else splat(0.0)
-                scale = _scale_for(splat(largest(maximum(absolute(low), absolute(high)))))
+                scale = scale_for(splat(largest(maximum(absolute(low), absolute(high)))), _LARGEST)
                 steps[at + line] = np.float32(1) / largest(scale)
                 store(neighbours_paired(low * scale, high * scale), pairs, at + line)
         for line in range(first, last):

@@ -110,5 +110,5 @@ class FusedProgram(FusedUpdates):
 
 
 class FusedBackend(TorchBackend):
-    def program(self, seed: Any = 0, *, trains: bool = False) -> FusedProgram:
+    def program(self, seed: Any = 0, *, trains: bool = False, samples: bool = False) -> FusedProgram:
         return FusedProgram(self.device, seed)
