@@ -21,8 +21,8 @@ class Binary:
 
     @staticmethod
     def mean(xp: Any, field: Any) -> Any:
-        """σ(field). The clip keeps products of probabilities clear of slow subnormal numbers."""
-        return 1.0 / (1.0 + xp.exp(-xp.clip(field, -50.0, 50.0)))
+        """σ(field). The limit keeps products of probabilities clear of slow subnormal numbers."""
+        return 1.0 / (1.0 + xp.exp(xp.minimum(-field, 50.0)))
 
     @staticmethod
     def log_normaliser(xp: Any, field: Any) -> Any:
