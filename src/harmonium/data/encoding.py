@@ -16,7 +16,7 @@ from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
 from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells
-from harmonium.data.table import Scan, check_finite, out_of_range, scan_binary
+from harmonium.data.table import Scan, check_finite, is_of_one_kind, out_of_range, scan_binary
 from harmonium.data.unit_choice import AUTO
 
 _BYTES_PER_DENSE_CELL = 32  # The cells, their states and the temporary arrays between them.
@@ -159,6 +159,9 @@ class Encoding(Schema):
         is_auto, is_binary = wished == AUTO, wished == BINARY
         if not cells.words and (is_auto.any() or is_binary.all()):
             scan = scan_binary(backend, cells.numbers, 1 if is_binary.any() else None)
+        if scan and is_auto.any() and (scan.rows.is_grey or scan.pixel_scale > 1):
+            labels = table.labels and [table.labels[column] for column in columns.tolist()]
+            scan = scan if is_of_one_kind(labels, cells.numbers) else None
         pixel_scale = scan.pixel_scale if scan else 1
         dtypes = table.dtype_names()
         numbers = {name: number for number, name in enumerate(sorted(set(dtypes)))}

@@ -1,5 +1,7 @@
 """Numbers that binary units take as they are: values in [0, 1], and pixels."""
 
+import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,10 @@ from harmonium.data.columns import Cells, is_whole
 PIXEL_SCALE = 255
 ROUNDING = 1e-6  # Scalers overshoot [0, 1] by about this much.
 _CELLS_AT_ONCE = 2**18
+_SMALL_IMAGE = 8 * 8
+_SHORTEST_SERIES = 4
+_FEWEST_ROWS_FOR_RANGES = 20
+_DIGITS = re.compile(r"\d+")
 
 
 class Scan(NamedTuple):
@@ -37,9 +43,23 @@ def looks_like_pixels(matrix: Any) -> bool:
         return False
     if values.dtype == np.uint8:
         return True
-    if peaks.max() != PIXEL_SCALE or values.min() < 0:
+    if peaks.max() != PIXEL_SCALE or values.min() < 0 or _lack_a_common_shade(values):
         return False
     return all(map(is_whole, np.array_split(values, -(-values.size // _CELLS_AT_ONCE))))
+
+
+def is_of_one_kind(labels: list[Any] | None, matrix: Any) -> bool:
+    """Whether the columns are alike, as pixels or a layer's units are, and not each a measurement of its own.
+
+    Such columns are unnamed or numbered, as pixel0, pixel1 and so on; or they are many, and mostly reach zero.
+    """
+    if labels is None:
+        return True
+    stems = Counter(_DIGITS.sub("", name) for name in map(str, labels) if _DIGITS.search(name))
+    n_numbered = sum(count for count in stems.values() if count >= min(len(labels), _SHORTEST_SERIES))
+    if n_numbered > 0.75 * len(labels):
+        return True
+    return len(labels) >= _SMALL_IMAGE and np.count_nonzero(np.fmin.reduce(matrix) <= 0) > len(labels) / 2
 
 
 def scan_binary(backend: Backend, matrix: Any, pixel_scale: int | None) -> Scan | None:
@@ -92,6 +112,15 @@ def first_place(is_marked: np.ndarray, matrix: Any = None) -> tuple[int, int]:
     if sparse.issparse(matrix):
         return int(np.searchsorted(matrix.indptr, place, side="right")) - 1, int(matrix.indices[place])
     return divmod(place, is_marked.shape[1])
+
+
+def _lack_a_common_shade(values: np.ndarray) -> bool:
+    """Whether a few columns keep to separate ranges, as an age and a blood pressure do. Zeros may be gaps."""
+    if values.ndim != 2 or values.shape[1] >= _SMALL_IMAGE or len(values) < _FEWEST_ROWS_FOR_RANGES:
+        return False
+    lows, highs = np.where(values > 0, values, np.inf).min(axis=0), values.max(axis=0)
+    is_lit = np.count_nonzero(values, axis=0) > len(values) / 2
+    return bool(is_lit.any() and lows[is_lit].max() > highs[is_lit].min())
 
 
 def _without_gaps(matrix: Any) -> tuple[Any, np.ndarray]:

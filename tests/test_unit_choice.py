@@ -1,0 +1,42 @@
+"""Tables whose values alone would suggest the wrong units."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import harmonium as hm
+from harmonium.backends import get_backend
+from harmonium.data.encoding import Encoding
+
+
+def units_of(X):
+    return set(Encoding.learn(get_backend("cpu", 1), X)[0].column_units)
+
+
+def test_measurements_that_reach_255_are_no_pixels():
+    X = np.random.default_rng(0).integers([120, 90, 20], [256, 200, 80], (300, 3))
+    X[0, 0] = 255
+    frame = pd.DataFrame(X, columns=["chol", "sbp", "age"])
+    for table in X, frame, frame.astype(np.uint8), frame[["chol", "sbp"]], frame.mask(frame == 130):
+        assert units_of(table) == {"gaussian"}
+
+
+def test_named_proportions_predict_each_other():
+    rng = np.random.default_rng(0)
+    a = rng.beta(5, 20, 300)
+    frame = pd.DataFrame({"a": a, "b": (1.8 * a + rng.normal(0, 0.02, 300)).clip(0, 1)})
+    model = hm.RBM(8, n_epochs=300, random_state=0).fit(frame)
+    assert (model.impute(frame.assign(b=np.nan))["b"] - frame["b"]).std() < frame["b"].std() / 2
+    assert units_of(frame.to_numpy()) == {"binary"}
+
+
+@pytest.mark.parametrize("name", ["pixel{}".format, "{0}x{0}".format, int, lambda k: "p" * (k + 1)])
+def test_images_in_frames_stay_binary(name, grey_digits):
+    for images in grey_digits[:200], np.rint(255 * grey_digits[:200]):
+        frame = pd.DataFrame(images, columns=[*map(name, range(64))])
+        assert units_of(frame) == units_of(frame.assign(label=1)) == units_of(images[:, 16:40]) == {"binary"}
+
+
+def test_stacked_rbms_stay_binary_under_pandas_output(digits):
+    features = hm.RBM(3, n_epochs=1).set_output(transform="pandas").fit_transform(digits[:100])
+    assert units_of(features) == {"binary"}
