@@ -40,3 +40,13 @@ def test_images_in_frames_stay_binary(name, grey_digits):
 def test_stacked_rbms_stay_binary_under_pandas_output(digits):
     features = hm.RBM(3, n_epochs=1).set_output(transform="pandas").fit_transform(digits[:100])
     assert units_of(features) == {"binary"}
+
+
+@pytest.mark.parametrize("kind", [hm.RBM, hm.DeepBoltzmannMachine, hm.DeepAutoencoder])
+def test_a_small_first_batch_makes_no_categories_of_measurements(kind):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=50), rng.integers(20, 80, 50), np.arange(50) % 2]
+    model = kind(4) if kind is hm.RBM else kind(4, pretraining_epochs=1)
+    with pytest.raises(ValueError, match="column 0 has too few values.*larger batch"):
+        model.partial_fit(X[:1])
+    assert model.partial_fit(X[:10]).partial_fit(X[10:]).visible_units_ == ["gaussian", "gaussian", "binary"]

@@ -42,8 +42,10 @@ class Encoded:
 
 class Encoding(Schema):
     @classmethod
-    def learn(cls, backend: Backend, X: Any, visible: Any = "auto", absent: str = "zero") -> tuple[Self, Encoded]:
-        """Choose the units for a training table, and encode it."""
+    def learn(
+        cls, backend: Backend, X: Any, visible: Any = "auto", absent: str = "zero", *, is_first_batch: bool = False
+    ) -> tuple[Self, Encoded]:
+        """Choose the units for a training table, or for the first batch of one, and encode it."""
         if absent not in ("zero", "unknown"):
             raise ValueError(f"absent must be 'zero' or 'unknown', but got {absent!r}.")
         table = as_table(X)
@@ -57,7 +59,7 @@ class Encoding(Schema):
         if alphabet := alignment_alphabet(X, table, (kinds == CATEGORICAL).all()):
             encoding = cls._sharing(tuple(alphabet), kinds, "Alignments", alphabet=alphabet)
             return encoding, encoding._encode(backend, table, encoding.modelled)
-        return cls._learn_columns(backend, table, kinds)
+        return cls._learn_columns(backend, table, kinds, is_first_batch)
 
     @classmethod
     def for_parameters(cls, n_units: int, visible: Any = "binary", categories: Any = None) -> Self:
@@ -153,7 +155,9 @@ class Encoding(Schema):
         return cls.of(np.full_like(kinds, CATEGORICAL), dict.fromkeys(range(len(kinds)), categories), **given)
 
     @classmethod
-    def _learn_columns(cls, backend: Backend, table: Table, kinds: np.ndarray) -> tuple[Self, Encoded]:
+    def _learn_columns(
+        cls, backend: Backend, table: Table, kinds: np.ndarray, is_first_batch: bool
+    ) -> tuple[Self, Encoded]:
         columns, cells = unit_choice.modelled_cells(table, kinds)
         wished, scan = kinds[columns], None
         is_auto, is_binary = wished == AUTO, wished == BINARY
@@ -183,6 +187,8 @@ class Encoding(Schema):
         cells = _dense(cells)
         check_finite(cells)
         chosen, categories = unit_choice.choose_units(cells, wished, pixel_scale)
+        if is_first_batch:
+            unit_choice.hedge_first_batch(cells, wished, chosen, categories)
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)

@@ -28,6 +28,7 @@ from harmonium.model.matrices import cached_runs
 AUTO = len(KINDS)
 MOST_WHOLE_CATEGORIES = 10
 _FIRST_ROWS = 64  # Enough to show that most measurements have more values than that.
+_ROWS_PER_CATEGORY = 5  # With fewer, a first batch has probably missed some.
 _NUMBERS_SHARE = 0.8  # Above it, words among numbers may be mistakes.
 _MOST_RARE_WORDS = 20
 # Spreadsheets' errors, and other programs' marks for a gap.
@@ -105,6 +106,24 @@ def choose_units(cells: Cells, wished: np.ndarray, pixel_scale: int) -> tuple[np
         if values:
             categories[column] = values
     return kinds, categories
+
+
+def hedge_first_batch(cells: Cells, wished: np.ndarray, kinds: np.ndarray, categories: Categories) -> None:
+    """Make numbers Gaussian where they are too few to show all categories, as later values would count as gaps."""
+    for column in np.flatnonzero(wished == AUTO).tolist():
+        values = categories.get(column, ())
+        if column in cells.words or column in cells.declared or values in (SPINS, (0, 1)):
+            continue
+        n_known = len(cells.known(column))
+        is_unproven = n_known < _ROWS_PER_CATEGORY * len(values)
+        if is_unproven and len(values) > 2:
+            kinds[column] = GAUSSIAN
+            del categories[column]
+        elif is_unproven or (not n_known and len(cells.numbers) < 2 * _ROWS_PER_CATEGORY):
+            raise ValueError(
+                f"The first call of partial_fit chooses the units, but column {cells.name(column)} has too few "
+                f"values for that ({n_known}). Start with a larger batch, such as 100 rows; later ones may be any size."
+            )
 
 
 def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:

@@ -95,19 +95,10 @@ class Model(BaseEstimator):
         if encoding.labels and all(isinstance(label, str) for label in encoding.labels):
             self.feature_names_in_ = np.array(encoding.labels, object)
 
-    def _encode(self, X: Any, *, reset: bool = False) -> Encoded:
-        """With `reset`, choose the units from this table."""
-        if not reset:
-            check_is_fitted(self)
+    def _encode(self, X: Any) -> Encoded:
+        check_is_fitted(self)
         with all_rows(X) as rows:
-            if not reset:
-                return self.encoding_.encode(self._backend(), rows, type(self).__name__)
-            encoding, table = self._learn_encoding(rows)
-        self._set_encoding(encoding)
-        return table
-
-    def _learn_encoding(self, X: Any) -> tuple[Encoding, Encoded]:
-        return Encoding.learn(self._backend(), X, self.visible, getattr(self, "absent", "zero"))
+            return self.encoding_.encode(self._backend(), rows, type(self).__name__)
 
     def _rows(self, table: Encoded) -> Rows:
         """The table's states, together with its gaps."""

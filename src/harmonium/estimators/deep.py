@@ -184,7 +184,7 @@ class DeepModel(ResumableModel):
 
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
         fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
-        table = self._training_table(X, fixed, is_continued, surveys=True)
+        table = self._training_table(X, fixed, is_continued, streaming=streaming, surveys=True)
         rows, targets = self._rows(table), None
         weights = tuned_weights = check_row_weights(sample_weight, table.n_rows)
         if found := self._targets(y, table.n_rows, weights, reset=not is_continued):
@@ -240,7 +240,7 @@ class DeepModel(ResumableModel):
             for depth, size in enumerate(self.hidden_layer_sizes_)
         ]
         rbms[-1].hidden = code
-        train_stack(rbms, call.X, call.sample_weight, call.stages)
+        train_stack(rbms, self.encoding_, call.X, call.sample_weight, call.stages)
         self._keep_input_model(rbms[0])
         return [rbm._machine() for rbm in rbms]
 
@@ -258,7 +258,8 @@ class DeepModel(ResumableModel):
         return self.encoding_.decode(states, states=True)
 
     def _keep_input_model(self, model: Any) -> None:
-        model._training, model.checkpoint, self.input_model_ = None, None, model
+        model._training = model._outer_encoding = model.checkpoint = None
+        self.input_model_ = model
 
     def _borrowed(self, model: Any) -> Any:
         """An inner estimator under this one's present settings."""

@@ -190,7 +190,7 @@ class DeepBoltzmannMachine(TrainableModel):
             seeded: Any = {"random_state": (stages.seed if stages else seed) + k, "sequence_identity": None}
             rbms.append(_DoublingRBM(size, **length(fixed, n_rows), **shared, **seeded))
             rbms[k].gains = (gains[k], gains[k + 1]) if is_doubled else ()
-        train_stack(rbms, X, weights, stages)
+        train_stack(rbms, self.encoding_, X, weights, stages)
         stack = [rbm._machine() for rbm in rbms]
         if is_doubled:
             return joined_halves(stack)

@@ -153,7 +153,7 @@ class DeepPredictor(DeepModel):
     def _from_boltzmann_machine(self, call: Call) -> Network:
         settings = deep_defaults.pretraining(call.fixed, call.n_rows) | self._machine_settings(call, 0)
         dbm = DeepBoltzmannMachine(self.hidden_layer_sizes_, pretraining="doubled", **settings)
-        dbm.checkpoint = stage_of(call.stages, "dbm")
+        dbm.checkpoint, dbm._outer_encoding = stage_of(call.stages, "dbm"), self.encoding_
         self._keep_input_model(dbm.fit(call.X, sample_weight=call.sample_weight))
         machine = dbm._machine()
         network = Network(machine.layers, machine.couplings)

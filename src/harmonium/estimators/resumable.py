@@ -4,12 +4,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from harmonium.backends import Rows, current_ranks, together
-from harmonium.data.encoding import Encoded
+from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.large.opening import all_rows, open_large
 from harmonium.data.large.staging import Staging
 from harmonium.data.large.stream import Stream
@@ -29,6 +30,7 @@ class ResumableModel(Model):
     verbose: Any
     history_: list[dict[str, float]]
     _training: TrainingState | None
+    _outer_encoding: Encoding | None = None  # That of the model which this one pretrains.
 
     def _parameters(self) -> list[np.ndarray]:
         raise NotImplementedError
@@ -51,16 +53,29 @@ class ResumableModel(Model):
         """The part of this fit that cannot be streamed, if there is one."""
         return "a model of alignments" if is_continued and self.alphabet_ else None
 
-    def _training_table(self, X: Any, fixed: dict[str, Any], is_continued: bool, *, surveys: bool) -> Encoded:
+    def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
+        if encoding := self._outer_encoding:
+            return encoding, encoding.encode(self._backend(), X)
+        absent = getattr(self, "absent", "zero")
+        return Encoding.learn(self._backend(), X, self.visible, absent, is_first_batch=streaming)
+
+    def _training_table(
+        self, X: Any, fixed: dict[str, Any], is_continued: bool, *, streaming: bool, surveys: bool
+    ) -> Encoded:
         """The encoded rows, or for a large table on disk a `Staging`. `X` may be the stream of an outer model."""
         table, job = open_large(X), self._job_in_memory(is_continued)
+        learn = partial(self._learn_encoding, streaming=streaming)
         if table is None or job:
             with all_rows(X, job or "this") as rows:
-                return self._encode(rows, reset=not is_continued)
+                if is_continued:
+                    return self._encode(rows)
+                learned, encoded = learn(rows)
+            self._set_encoding(learned)
+            return encoded
         if not isinstance(X, Stream):
             if is_wanted(self.verbose):  # A survey may take minutes.
                 print(f"harmonium: streaming {table.n_rows:,} rows from {table.name}", file=sys.stderr)
-            encoding = self.encoding_ if is_continued else self._learn_encoding
+            encoding = self.encoding_ if is_continued else learn
             X = Stream(self._backend(), table, encoding, type(self).__name__, surveys=surveys)
         self._set_encoding(X.encoding)
         return Staging(X, self.n_threads, fixed.get("batch_size", 1), self._extra_width(fixed))

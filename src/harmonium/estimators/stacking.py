@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from harmonium.data.encoding import Encoding
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Stages, stage_of
 from harmonium.estimators.rbm import RBM
@@ -32,8 +33,9 @@ class MirroringRBM(RBM):
         return deep_defaults.refining(plan, fixed) if self._mirrors else plan, n_held_out
 
 
-def train_stack(rbms: Sequence[RBM], X: Any, sample_weight: Any, stages: Stages | None) -> None:
+def train_stack(rbms: Sequence[RBM], encoding: Encoding, X: Any, sample_weight: Any, stages: Stages | None) -> None:
     """Fit the RBMs in place, lowest first. Each is a stage of the checkpoint, if there is one."""
+    rbms[0]._outer_encoding = encoding
     for depth, rbm in enumerate(rbms):
         if depth:
             if isinstance(rbm, MirroringRBM):
