@@ -47,6 +47,23 @@ def test_a_small_first_batch_makes_no_categories_of_measurements(kind):
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=50), rng.integers(20, 80, 50), np.arange(50) % 2]
     model = kind(4) if kind is hm.RBM else kind(4, pretraining_epochs=1)
-    with pytest.raises(ValueError, match="column 0 has too few values.*larger batch"):
+    with pytest.raises(ValueError, match=r"column 0 has too few values.*larger batch"):
         model.partial_fit(X[:1])
     assert model.partial_fit(X[:10]).partial_fit(X[10:]).visible_units_ == ["gaussian", "gaussian", "binary"]
+
+
+@pytest.mark.parametrize("offset", [0, 0.5])
+def test_networks_learn_from_faint_columns(offset, tmp_path):
+    X = np.random.default_rng(0).random((300, 3)) * 0.01
+    X, y, settings = X + offset, X @ [100, 200, -100], {"n_epochs": 60, "pretraining_epochs": 2, "random_state": 0}
+    hm.DeepRegressor(32, **settings).fit(X[:200], y[:200]).save(tmp_path / "model")
+    model = hm.load(tmp_path / "model")
+    assert model.visible_units_ == ["binary"] * 3
+    assert model.score(X[200:], y[200:]) > 0.95
+    assert (hm.DeepAutoencoder((32, 3), **settings).fit(X).reconstruct(X) - X).std() < X.std() / 3
+    with pytest.warns(UserWarning, match=r"3 cells.*clipped"):
+        model.predict(X[:1] + 0.1)
+
+
+def test_images_are_not_stretched(grey_digits):
+    assert hm.DeepAutoencoder(2, n_epochs=1).fit(grey_digits).encoding_.is_plain

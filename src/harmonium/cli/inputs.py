@@ -97,7 +97,7 @@ def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) 
     dtypes = {head.dtype} if isinstance(head, np.ndarray) else set(head.dtypes)
     if dtypes == {np.dtype("U1")} and "categorical" not in encoding.column_units:
         raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
-    takes_fractions = may_rescale and encoding.is_plain and encoding.pixel_scale == 1
+    takes_fractions = may_rescale and encoding.takes_shades and encoding.pixel_scale == 1
     if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(head):
         notify(f"Dividing the 0-255 values of {path} by 255, as the model takes values from 0 to 1.")
         table = _adapted(table, lambda rows: rows.astype(np.float32) / PIXEL_SCALE)

@@ -49,6 +49,8 @@ class Schema:
     pixel_scale: int = 1
     alphabet: str | None = None
     absent: str = "zero"
+    # For a table in [0, 1] with faint columns: the two rows of values that binary units take as off and as on.
+    ranges: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.n_columns = len(self.kinds)
@@ -63,7 +65,8 @@ class Schema:
         self.n_units = int(self.widths.sum())
         self.gaussians = np.flatnonzero(kinds == GAUSSIAN)
         self.plains = np.flatnonzero((kinds == BINARY) & (list_of < 0))
-        self.is_plain = len(self.plains) == len(self.modelled)
+        self.takes_shades = len(self.plains) == len(self.modelled)
+        self.is_plain = self.takes_shades and self.ranges is None  # Whether the cells are the units' states.
         self.scale, self.shift = np.ones(self.n_units), np.zeros(self.n_units)
         self.scale[self.starts[kinds == SPIN]], self.shift[self.starts[kinds == SPIN]] = 2, -1
         self.scale[self.starts[self.gaussians]], self.shift[self.starts[self.gaussians]] = self.deviations, self.means
@@ -129,6 +132,8 @@ class Schema:
     def document(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).astype(dtype) for name, dtype in _ARRAYS.items()}
         values = {name: getattr(self, name) for name in _VALUES}
+        if self.ranges is not None:
+            arrays["ranges"] = self.ranges
         return arrays | values | {"lists": [values.tolist() for values in self.lists]}
 
     @classmethod
@@ -138,6 +143,8 @@ class Schema:
             parts |= {name: parts[name].astype(bool) for name in ("is_guess", "is_grey")}
             parts |= {name: document[name] for name in _VALUES}
             parts["lists"] = [category_array(values) for values in document["lists"]]
+            if "ranges" in document:
+                parts["ranges"] = document["ranges"].astype(np.float64, casting="equiv")
             is_valid = _is_consistent(**parts)
         except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"the description of the columns cannot be read ({error!r})") from error
@@ -186,4 +193,7 @@ def _is_consistent(kinds: np.ndarray, list_of: np.ndarray, lists: list[np.ndarra
         alphabet is None or (alphabet in ALPHABET_NAMES and has_one_list and lists[0].tolist() == list(alphabet)),
         parts["absent"] == "zero" or (parts["absent"] == "unknown" and has_one_list and lists[0].dtype.kind in "if"),
     ]
+    if (ranges := parts.get("ranges")) is not None:
+        checks.append(ranges.shape == (2, np.count_nonzero((kinds == BINARY) & (list_of < 0))))
+        checks.append(((ranges[0] >= 0) & (ranges[0] < ranges[1]) & (ranges[1] <= 1)).all())
     return all(checks)

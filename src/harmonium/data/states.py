@@ -22,7 +22,16 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
     states, gaps, is_unseen = known_states(schema, cells)
     if is_unseen.any():
         _report_unseen(schema, cells, is_unseen)
+    if schema.ranges is not None:
+        shades = cells.numbers[:, as_index(schema.plains)]
+        if n_cells := np.count_nonzero((shades < schema.ranges[0] - ROUNDING) | (shades > schema.ranges[1] + ROUNDING)):
+            warn_of_clipping(n_cells, "well outside the range of the training rows")
     return states, gaps
+
+
+def warn_of_clipping(n_cells: int, where: str) -> None:
+    message = f"{n_cells:,} cells lie {where}, and are clipped. To extrapolate, fit with visible='gaussian'."
+    warnings.warn(message, stacklevel=5)
 
 
 def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -34,6 +43,9 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
         for rows in cached_runs(numbers):
             states[rows, gaussians] = standardised(schema, numbers[rows, gaussians])
         states[:, plains] = plain = numbers[:, plains] / np.float32(schema.pixel_scale)
+        if schema.ranges is not None:
+            lows, highs = schema.ranges
+            states[:, plains] = ((plain - lows) / (highs - lows)).clip(0, 1)
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
     for column, text in cells.words.items():
@@ -131,6 +143,9 @@ def user_cells(schema: Schema, values: np.ndarray, pixel_scale: int, *, as_means
     bits = schema.plains[~is_amount[schema.plains]]
     cells.numbers[:, bits] = cells.numbers[:, bits] > 0.5
     cells.numbers[:, schema.plains] *= pixel_scale
+    if schema.ranges is not None:
+        lows, highs = schema.ranges
+        cells.numbers[:, schema.plains] = lows + (highs - lows) * cells.numbers[:, schema.plains]
     for categories, columns in schema.groups:
         codes, names = likeliest_codes(schema, values, columns, len(categories)), categories.tolist()
         is_word = np.array([isinstance(name, str) for name in names])

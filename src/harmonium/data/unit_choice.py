@@ -29,6 +29,8 @@ AUTO = len(KINDS)
 MOST_WHOLE_CATEGORIES = 10
 _FIRST_ROWS = 64  # Enough to show that most measurements have more values than that.
 _ROWS_PER_CATEGORY = 5  # With fewer, a first batch has probably missed some.
+_FAINT_SPAN, _MARGIN = 1 / 3, 1 / 4  # The margin is a share of the span, left on each side for new rows.
+_FEWEST_ROWS_TO_STRETCH = 10
 _NUMBERS_SHARE = 0.8  # Above it, words among numbers may be mistakes.
 _MOST_RARE_WORDS = 20
 # Spreadsheets' errors, and other programs' marks for a gap.
@@ -128,6 +130,27 @@ def hedge_first_batch(cells: Cells, wished: np.ndarray, kinds: np.ndarray, categ
 
 def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
     return np.logical_or.reduce((numbers > 0) & (numbers < pixel_scale))
+
+
+def faint_ranges(shades: np.ndarray) -> np.ndarray | None:
+    """Each column's ends: 0 and 1, unless it varies too little for a network to learn from. None if all are so wide.
+
+    The rim of an image varies little too, but it is mostly zero, and the other pixels vary much.
+    """
+    if len(shades) < _FEWEST_ROWS_TO_STRETCH:
+        return None
+    lows, highs = (
+        np.fmin.reduce(shades).astype(np.float64).clip(0),
+        np.fmax.reduce(shades).astype(np.float64).clip(max=1),
+    )
+    spans = highs - lows
+    varies = spans > ROUNDING * highs
+    is_faint = varies & (spans < _FAINT_SPAN)
+    if np.count_nonzero(is_faint) < np.count_nonzero(varies) / 2:
+        is_faint[is_faint] = np.count_nonzero(shades[:, is_faint] > 0, axis=0) > len(shades) / 2
+    if not is_faint.any():
+        return None
+    return np.where(is_faint, [lows - _MARGIN * spans, highs + _MARGIN * spans], [[0], [1]]).clip(0, 1)
 
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -42,6 +42,8 @@ class DeepBeliefNetwork(CodingModel):
         True
     """
 
+    _STRETCHES = False  # Its likelihood is that of the cells themselves, as probabilities.
+
     @property
     def weights_(self) -> list[np.ndarray]:
         return [weights.T for weights in reversed(self._halves()[1].weights)]

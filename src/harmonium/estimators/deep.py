@@ -2,20 +2,20 @@
 
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows
 from harmonium.data.columns import is_whole
-from harmonium.data.encoding import Encoded
+from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import frame_library
 from harmonium.data.large.staging import Staging, rows_for_others
+from harmonium.data.states import warn_of_clipping
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
@@ -83,6 +83,7 @@ class Call:
 
 
 class DeepModel(ResumableModel):
+    _STRETCHES: ClassVar[bool] = True
     hidden_layer_sizes_: tuple[int, ...]
     base_rates_: np.ndarray
     input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
@@ -208,6 +209,13 @@ class DeepModel(ResumableModel):
             call.seed = call.stages.seed
         return call
 
+    def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
+        encoding, table = super()._learn_encoding(X, streaming=streaming)
+        # A first batch does not show the columns' ranges.
+        if self._STRETCHES and not streaming and not (isinstance(self.visible, str) and self.visible == "binary"):
+            return encoding.stretched(self._backend(), table)
+        return encoding, table
+
     def _extra_width(self, fixed: dict[str, Any]) -> int:
         """Filled rows, and the means of a deep machine's second layer."""
         return self.encoding_.n_units + sum((fixed.get("sizes") or self._default_sizes())[1:2])
@@ -274,14 +282,10 @@ class DeepModel(ResumableModel):
             return self._encode(X)
         except ValueError:
             encoding, is_dense = self.encoding_, isinstance(X, np.ndarray) or frame_library(X) == "pandas"
-            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.is_plain
+            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.takes_shades
             if not (is_plain and encoding.pixel_scale == 1 and (n_cells := _count_overshoots(np.asarray(X)))):
                 raise
-        warnings.warn(
-            f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
-            "To extrapolate, fit with visible='gaussian'.",
-            stacklevel=4,
-        )
+        warn_of_clipping(n_cells, "outside [0, 1], the range of the training rows")
         return self._encode(X.clip(0, 1))
 
     def _filled(self, table: Encoded) -> Rows:

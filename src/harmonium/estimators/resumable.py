@@ -101,8 +101,9 @@ class ResumableModel(Model):
         encoding = self.encoding_
         columns = encoding.pixel_scale, encoding.labels, encoding.column_units, [x.tolist() for x in encoding.lists]
         scales = encoding.scale.astype(np.float32), encoding.shift.astype(np.float32)
+        ranges = [] if encoding.ranges is None else [encoding.ranges]
         return {
-            "data": digest_of([*data, *scales, np.array(repr(columns))]),
+            "data": digest_of([*data, *scales, *ranges, np.array(repr(columns))]),
             "settings": repr(settings),
             "starting parameters": start,
         }
