@@ -130,7 +130,7 @@ def test_rows_without_a_label_join_only_the_pretraining(grey_digits):
     on_all = clone(model).fit(grey_digits, names)
     np.testing.assert_array_equal(model.input_model_.weights_, on_all.input_model_.weights_)
     for same in pd.Series(some, dtype="string"), pd.Categorical(some), [np.nan if x is None else x for x in some]:
-        np.testing.assert_array_equal(clone(model).fit(grey_digits, same).weights_[-1], model.weights_[-1])
+        np.testing.assert_array_equal(clone(model).fit(grey_digits, same).weights_[-1], model.weights_[0])
 
 
 @every_kind
@@ -243,3 +243,23 @@ def test_a_file_whose_layers_do_not_fit_is_refused(kind, part, tmp_path):
     write_document(tmp_path / "model", document)
     with pytest.raises(hm.ModelFileError, match="do not fit together"):
         hm.load(tmp_path / "model")
+
+
+@every_kind
+def test_parameters_that_are_edited_by_hand_are_used_and_checked(kind, digits, tmp_path):
+    X, y, path = digits[:40], np.arange(40) % 3, tmp_path / "model"
+    model = small(kind, n_epochs=1).fit(X, y)
+    before, edited = outputs(model, X), 3 * model.weights_[0]
+    model.weights_[0] = edited
+    model.save(path)
+    assert (outputs(model, X) != before).any()
+    np.testing.assert_array_equal(outputs(hm.load(path), X), outputs(model, X))
+    model.set_params(warm_start=True, learning_rate=0.0).fit(X, y)
+    np.testing.assert_allclose(model.weights_[0], edited, atol=1e-5)
+    model.weights_[0][0, 0] = np.nan
+    for call in (lambda: outputs(model, X)), (lambda: model.save(path)), (lambda: model.fit(X, y)):
+        with pytest.raises(ValueError, match=r"weights_\[0\] must hold finite"):
+            call()
+    model.weights_[0] = np.zeros((2, 2))
+    with pytest.raises(ValueError, match="shape"):
+        outputs(model, X)

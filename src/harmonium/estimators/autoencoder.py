@@ -6,7 +6,7 @@ import numpy as np
 
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
-from harmonium.estimators.deep import Call
+from harmonium.estimators.deep import Call, PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.estimators.piecewise import piecewise
 from harmonium.formulas.units import GAUSSIAN, Units
@@ -48,13 +48,8 @@ class DeepAutoencoder(CodingModel):
         (1797, 2)
     """
 
-    @property
-    def weights_(self) -> list[np.ndarray]:
-        return list(self._fitted_model().weights)
-
-    @property
-    def biases_(self) -> list[np.ndarray]:
-        return list(self._fitted_model().biases)
+    weights_ = PublicParameter()
+    biases_ = PublicParameter()
 
     @piecewise
     def reconstruction_error(self, X: Any) -> np.ndarray:
@@ -88,7 +83,7 @@ class DeepAutoencoder(CodingModel):
         self._backpropagate(call, self._model, rows, rows, [0.0] * self._model.last, is_last=True)
 
     def _describe_model(self) -> dict[str, Any]:
-        return {"network": describe_chain(self._model)}
+        return {"network": describe_chain(self._fitted_model())}
 
     def _restore_model(self, document: dict[str, Any]) -> Network:
         visible, sizes = self.encoding_.units, self.hidden_layer_sizes_

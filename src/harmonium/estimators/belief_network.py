@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium.data.encoding import Encoded
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
-from harmonium.estimators.deep import Call
+from harmonium.estimators.deep import Call, PublicParameter
 from harmonium.estimators.generative import value_or_warning
 from harmonium.estimators.network_files import describe_belief, restore_belief
 from harmonium.estimators.piecewise import Parts, piecewise
@@ -44,25 +44,12 @@ class DeepBeliefNetwork(CodingModel):
 
     _STRETCHES = False  # Its likelihood is that of the cells themselves, as probabilities.
 
-    @property
-    def weights_(self) -> list[np.ndarray]:
-        return [weights.T for weights in reversed(self._halves()[1].weights)]
-
-    @property
-    def visible_bias_(self) -> np.ndarray:
-        return self._halves()[1].layers[-1].bias
-
-    @property
-    def hidden_biases_(self) -> list[np.ndarray]:
-        return [layer.bias for layer in reversed(self._halves()[1].layers[:-1])]
-
-    @property
-    def recognition_weights_(self) -> list[np.ndarray]:
-        return list(self._fitted_model().recognition.weights)
-
-    @property
-    def recognition_biases_(self) -> list[np.ndarray]:
-        return list(self._fitted_model().recognition.biases)
+    _PARAMETERS = "weights_", "visible_bias_", "hidden_biases_", "recognition_weights_", "recognition_biases_"
+    weights_ = PublicParameter()
+    visible_bias_ = PublicParameter()
+    hidden_biases_ = PublicParameter()
+    recognition_weights_ = PublicParameter()
+    recognition_biases_ = PublicParameter()
 
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
@@ -131,12 +118,22 @@ class DeepBeliefNetwork(CodingModel):
         """The mean of `score_samples`. `y` is ignored."""
         return float(self.score_samples(X).mean())
 
+    def _views(self, model: Any) -> dict[str, Any]:
+        visible, *hidden = reversed(model.decoder.layers)
+        return {
+            "weights_": [weights.T for weights in reversed(model.decoder.weights)],
+            "visible_bias_": visible.bias,
+            "hidden_biases_": [layer.bias for layer in hidden],
+            "recognition_weights_": model.recognition.weights,
+            "recognition_biases_": model.recognition.biases,
+        }
+
     def _is_shallow(self) -> bool:
         return not self._fitted_model().recognition.hidden
 
     def _weigh(self, table: Encoded) -> np.ndarray:
         lowest = self._lowest_rbm()
-        bounds = variational_bound(self._backend(), self._model, self._rows(table), self._filled(table))
+        bounds = variational_bound(self._backend(), self._fitted_model(), self._rows(table), self._filled(table))
         return bounds - lowest._log_scale(lowest._on_device(), table)
 
     def _lowest_rbm(self) -> RBM:
@@ -170,7 +167,7 @@ class DeepBeliefNetwork(CodingModel):
         self._run_up_down(call, self._model, is_last=True)
 
     def _describe_model(self) -> dict[str, Any]:
-        return {"belief_network": describe_belief(self._model)}
+        return {"belief_network": describe_belief(self._fitted_model())}
 
     def _restore_model(self, document: dict[str, Any]) -> BeliefNetwork:
         return restore_belief(document["belief_network"], self.encoding_.units, None)

@@ -108,8 +108,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
     def _output_units(self) -> Units:
         return Units([CATEGORICAL], len(self.classes_))
 
-    def _network(self) -> Network:
-        model = self._fitted_model()
+    def _as_network(self, model: Any) -> Network:
         return (
             model.recognition.followed_by(Network(model.top.layers, model.top.couplings))
             if self._is_belief_network()
@@ -139,7 +138,9 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
 
     def _describe_model(self) -> dict[str, Any]:
         return (
-            {"belief_network": describe_belief(self._model)} if self._is_belief_network() else super()._describe_model()
+            {"belief_network": describe_belief(self._fitted_model())}
+            if self._is_belief_network()
+            else super()._describe_model()
         )
 
     def _restore_model(self, document: dict[str, Any]) -> Any:

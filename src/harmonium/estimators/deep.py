@@ -82,8 +82,23 @@ class Call:
         return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
 
 
+class PublicParameter:
+    """Becomes an ordinary attribute when it is first read, so that edits to a list of arrays last."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: DeepModel | None, owner: type) -> Any:
+        if estimator is None:
+            return self
+        check_is_fitted(estimator)
+        return vars(estimator).setdefault(self._name, estimator._views(estimator._model)[self._name])
+
+
 class DeepModel(ResumableModel):
     _STRETCHES: ClassVar[bool] = True
+    # The public ones. Each is a `PublicParameter`, so only those in `vars(self)` can have been edited.
+    _PARAMETERS: ClassVar[tuple[str, ...]] = "weights_", "biases_"
     hidden_layer_sizes_: tuple[int, ...]
     base_rates_: np.ndarray
     input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
@@ -135,6 +150,10 @@ class DeepModel(ResumableModel):
     def _default_sizes(self) -> tuple[int, ...]:
         raise NotImplementedError
 
+    def _views(self, model: Any) -> dict[str, Any]:
+        """For each of `_PARAMETERS`, an array or a list of them, which share their memory with `model`."""
+        return {"weights_": model.weights, "biases_": model.biases}
+
     def _pretrain(self, call: Call) -> Any:
         """The model that fine-tuning starts from."""
         raise NotImplementedError
@@ -178,7 +197,7 @@ class DeepModel(ResumableModel):
                 self._check_memory()
                 rows = self._rows(call.table)
                 self.base_rates_ = column_means(self._backend(), self.encoding_.units, rows, call.some_rows)
-                self._model = self._pretrain(call)
+            self._set_model(self._fitted_model() if is_continued else self._pretrain(call))
             self._fine_tune(call)
             self.__dict__.pop("_unfinished_start", None)
         return self
@@ -341,7 +360,8 @@ class DeepModel(ResumableModel):
             without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
             state = without_sums if run.is_finished else state
             if is_last:
-                self._model, self._training, self.history_ = model, without_sums, earlier + run.records
+                self._set_model(model)
+                self._training, self.history_ = without_sums, earlier + run.records
 
         def describe() -> dict[str, Any]:
             return {"parameters": model.parameters, "training": vars(state), "earlier": earlier}
@@ -353,11 +373,39 @@ class DeepModel(ResumableModel):
         return getattr(self, "_training", None) is not None
 
     def _fitted_model(self) -> Any:
+        """With the user's edits, which are checked anew each time."""
         check_is_fitted(self)
-        return self._model
+        if vars(self).keys().isdisjoint(self._PARAMETERS):
+            return self._model
+        if all(own.__array_interface__ == given.__array_interface__ for own, given in self._edits(self._model)):
+            return self._model
+        model = _unshared(self._model)
+        for own, given in self._edits(model):
+            own[...] = given
+        return model
+
+    def _edits(self, model: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of one of the model's arrays and its public counterpart."""
+        pairs = []
+        for name, own in self._views(model).items():
+            given = vars(self).get(name, own)
+            if given is own:
+                continue
+            if isinstance(own, np.ndarray):
+                pairs.append((own, check_parameter(name, given, own.shape)))
+            elif not np.iterable(given) or len(given) != len(own):
+                raise ValueError(f"{name} must be a list of {len(own)} arrays, to match the model's layers.")
+            else:
+                pairs += [(x, check_parameter(f"{name}[{k}]", given[k], x.shape)) for k, x in enumerate(own)]
+        return pairs
+
+    def _set_model(self, model: Any) -> None:
+        self._model = model
+        for name in self._PARAMETERS:
+            self.__dict__.pop(name, None)
 
     def _parameters(self) -> list[np.ndarray]:
-        return list(self._model.parameters)
+        return list(self._fitted_model().parameters)
 
     def _document_so_far(self) -> dict[str, Any]:
         return {"is_pretraining": True} if self._training is None else self._document()
@@ -382,11 +430,15 @@ class DeepModel(ResumableModel):
         if self.input_model_ and self.input_model_.encoding_.n_units != self.encoding_.n_units:
             raise ValueError("the model that fills gaps has other columns")
         self.history_, self._training = document["history"], TrainingState(**document["training"])
-        self._model = self._restore_model(document)
+        self._set_model(self._restore_model(document))
         return self
 
     def _input_model_class(self) -> Any:
         return RBM
+
+
+def _unshared(model: Any) -> Any:
+    return model.with_parameters([values.copy() for values in model.parameters])
 
 
 def _count_overshoots(values: np.ndarray) -> int:

@@ -13,7 +13,7 @@ from harmonium.data.targets import labelled_weights, without_targets
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.checkpoint import stage_of
 from harmonium.estimators.checks import check_choice, check_number, check_row_weights, is_auto
-from harmonium.estimators.deep import Call, DeepModel
+from harmonium.estimators.deep import Call, DeepModel, PublicParameter
 from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
@@ -88,17 +88,18 @@ class DeepPredictor(DeepModel):
         X, y = split_target(X, y)
         return self._fit(without_targets(X, y), y, sample_weight)
 
-    @property
-    def weights_(self) -> list[np.ndarray]:
-        return self._network().weights
-
-    @property
-    def biases_(self) -> list[np.ndarray]:
-        return self._network().biases
+    weights_ = PublicParameter()
+    biases_ = PublicParameter()
 
     def _network(self) -> Network:
-        network: Network = self._fitted_model()
+        return self._as_network(self._fitted_model())
+
+    def _as_network(self, model: Any) -> Network:
+        network: Network = model
         return network
+
+    def _views(self, model: Any) -> dict[str, Any]:
+        return super()._views(self._as_network(model))
 
     @staticmethod
     def _weights_of(is_known: np.ndarray, sample_weight: Any) -> np.ndarray:
@@ -171,7 +172,7 @@ class DeepPredictor(DeepModel):
         return self._backpropagate(call, network, call.inputs(self._inputs), call.targets, dropout, is_last=is_last)
 
     def _describe_model(self) -> dict[str, Any]:
-        return {"network": describe_chain(self._model)}
+        return {"network": describe_chain(self._fitted_model())}
 
     def _restore_model(self, document: dict[str, Any]) -> Any:
         inputs = self.encoding_.units
