@@ -15,6 +15,7 @@ from harmonium.model.matrices import cached_runs
 _MOST_DENSE_STATES = 2**22
 _FEWEST_UNITS_PER_ENTRY = 4  # From here on, CSR takes at most half the memory.
 _FLOAT32_ERROR = 1e-7
+_USUAL_OVERSHOOT = 1 / 4  # Of a column's span. Some new rows always pass the extremes of the training rows.
 
 
 def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -23,8 +24,9 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
     if is_unseen.any():
         _report_unseen(schema, cells, is_unseen)
     if schema.ranges is not None:
-        shades = cells.numbers[:, as_index(schema.plains)]
-        if n_cells := np.count_nonzero((shades < schema.ranges[0] - ROUNDING) | (shades > schema.ranges[1] + ROUNDING)):
+        shades, (lows, highs) = cells.numbers[:, as_index(schema.plains)], schema.ranges
+        slack = _USUAL_OVERSHOOT * (highs - lows)
+        if n_cells := np.count_nonzero((shades < lows - slack) | (shades > highs + slack)):
             warn_of_clipping(n_cells, "well outside the range of the training rows")
     return states, gaps
 

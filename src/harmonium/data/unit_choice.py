@@ -29,7 +29,7 @@ AUTO = len(KINDS)
 MOST_WHOLE_CATEGORIES = 10
 _FIRST_ROWS = 64  # Enough to show that most measurements have more values than that.
 _ROWS_PER_CATEGORY = 5  # With fewer, a first batch has probably missed some.
-_FAINT_SPAN, _MARGIN = 1 / 3, 1 / 4  # The margin is a share of the span, left on each side for new rows.
+_FAINT_SPAN = 1 / 3
 _FEWEST_ROWS_TO_STRETCH = 10
 _NUMBERS_SHARE = 0.8  # Above it, words among numbers may be mistakes.
 _MOST_RARE_WORDS = 20
@@ -150,7 +150,7 @@ def faint_ranges(shades: np.ndarray) -> np.ndarray | None:
         is_faint[is_faint] = np.count_nonzero(shades[:, is_faint] > 0, axis=0) > len(shades) / 2
     if not is_faint.any():
         return None
-    return np.where(is_faint, [lows - _MARGIN * spans, highs + _MARGIN * spans], [[0], [1]]).clip(0, 1)
+    return np.where(is_faint, [lows, highs], [[0], [1]])
 
 
 def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
