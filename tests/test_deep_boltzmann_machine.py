@@ -129,3 +129,12 @@ def test_bad_sizes_are_refused(digits, sizes):
 
 def test_one_feature_one_unit_and_three_rows():
     assert np.isfinite(hm.DeepBoltzmannMachine((1, 1, 1), n_epochs=2).fit([[0], [1], [1]]).score([[1]]))
+
+
+@pytest.mark.parametrize("pretraining", ["scaled", "doubled"])
+def test_ctrl_c_in_pretraining_keeps_the_layers_so_far(pretraining, digits, interrupt, tmp_path):
+    X, settings = digits[:100, 24:32], {"pretraining": pretraining, "n_epochs": 2, "random_state": 0}
+    model = hm.DeepBoltzmannMachine((4, 3, 2), warm_start=True, checkpoint=tmp_path / "run", **settings)
+    interrupt(model, X, 1).save(tmp_path / "model")
+    assert hm.load(tmp_path / "model").score(X) > -8 * np.log(2)
+    np.testing.assert_equal(model.fit(X).weights_, hm.DeepBoltzmannMachine((4, 3, 2), **settings).fit(X).weights_)

@@ -148,7 +148,7 @@ def test_a_checkpoint_resumes_from_any_stage_to_the_same_model(kind, grey_digits
     unbroken, n_breaks = small(kind, **settings).fit(X, y), 0
     while n_breaks == 0 or len(read_document(path).get("history", ())) < 4:
         stopped, n_breaks = interrupt(small(kind, **settings, checkpoint=path), X, 1, y), n_breaks + 1
-        if hasattr(stopped, "history_"):
+        if "is_pretraining" not in read_document(path):
             np.testing.assert_array_equal(outputs(hm.load(path), X), outputs(stopped, X))
         else:
             with pytest.raises(hm.ModelFileError, match="Repeat the original call"):
@@ -249,13 +249,13 @@ def test_a_file_whose_layers_do_not_fit_is_refused(kind, part, tmp_path):
 def test_parameters_that_are_edited_by_hand_are_used_and_checked(kind, digits, tmp_path):
     X, y, path = digits[:40], np.arange(40) % 3, tmp_path / "model"
     model = small(kind, n_epochs=1).fit(X, y)
-    before, edited = outputs(model, X), 3 * model.weights_[0]
-    model.weights_[0] = edited
+    before, edited = outputs(model, X), 3 * model.weights_[1]
+    model.weights_[1] = edited
     model.save(path)
     assert (outputs(model, X) != before).any()
     np.testing.assert_array_equal(outputs(hm.load(path), X), outputs(model, X))
     model.set_params(warm_start=True, learning_rate=0.0).fit(X, y)
-    np.testing.assert_allclose(model.weights_[0], edited, atol=1e-5)
+    np.testing.assert_allclose(model.weights_[1], edited, atol=1e-5)
     model.weights_[0][0, 0] = np.nan
     for call in (lambda: outputs(model, X)), (lambda: model.save(path)), (lambda: model.fit(X, y)):
         with pytest.raises(ValueError, match=r"weights_\[0\] must hold finite"):
@@ -263,3 +263,17 @@ def test_parameters_that_are_edited_by_hand_are_used_and_checked(kind, digits, t
     model.weights_[0] = np.zeros((2, 2))
     with pytest.raises(ValueError, match="shape"):
         outputs(model, X)
+
+
+@every_kind
+@pytest.mark.parametrize("n_pieces", [1, 3])
+def test_ctrl_c_in_pretraining_keeps_the_layers_so_far(kind, n_pieces, grey_digits, interrupt, tmp_path):
+    X, y = grey_digits[:60].copy(), np.arange(60) % 3
+    X[0, 20] = np.nan
+    model = small(kind, n_epochs=2, warm_start=True, checkpoint=tmp_path / "run")
+    unbroken = clone(model).set_params(checkpoint=None).fit(X, y)
+    interrupt(model, X, n_pieces, y).save(tmp_path / "model")
+    kept = hm.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(kept, X), outputs(model, X))
+    assert np.isfinite(outputs(kept.fit(X, y), X)).all()
+    np.testing.assert_array_equal(outputs(model.fit(X, y), X), outputs(unbroken, X))

@@ -76,7 +76,7 @@ class DeepAutoencoder(CodingModel):
     def _pretrain(self, call: Call) -> Network:
         stack = self._stack(call, deep_defaults.autoencoder_pretraining, code="gaussian")
         unrolled = Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
-        return self._livened(call, unrolled, call.inputs(self._filled))
+        return self._livened(call, unrolled, self._filled)
 
     def _fine_tune(self, call: Call) -> None:
         rows = call.inputs(self._filled)

@@ -125,7 +125,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         if recognition.hidden:
             trained = self._learn_targets(call, self._with_head(call, recognition), is_last=False)
             body = trained.part(0, len(stack) - 1)
-            recognition = decisive(self._backend(), body, call.inputs(self._filled), call.some_rows)
+            recognition = decisive(self._backend(), body, *call.some_inputs(self._backend(), self._filled))
         subset = call.pool.spread(len(call.pool.members))
         shares = column_means(self._backend(), self._output_units(), call.targets, subset)
         return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))

@@ -20,7 +20,7 @@ class CodingModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DeepModel):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Pretrain and fine-tune on the rows of `X`. `y` is ignored.
 
-        An error leaves the estimator as it was. Ctrl-C during fine-tuning leaves it with what it has learned.
+        An error leaves the estimator as it was. Ctrl-C leaves it with what it has learned.
         """
         return self._fit(X, None, sample_weight)
 

@@ -3,14 +3,14 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium.backends import Rows
+from harmonium.backends import Backend, Rows, current_ranks
 from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import frame_library
@@ -32,8 +32,8 @@ from harmonium.estimators.checks import (
 )
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.rbm import RBM
-from harmonium.estimators.resumable import ResumableModel
-from harmonium.estimators.stacking import train_stack
+from harmonium.estimators.resumable import ResumableModel, has_learned
+from harmonium.estimators.stacking import complete_stack, train_stack
 from harmonium.learning.backpropagation import Backpropagation
 from harmonium.learning.epochs import Pool
 from harmonium.learning.livening import livened
@@ -49,7 +49,7 @@ from harmonium.sampling.base_rates import column_means
 from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
-_ROWS_FOR_MOMENTS = 5_000
+_ROWS_FOR_MOMENTS, _ROWS_AFTER_INTERRUPT = 5_000, 500
 _LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
@@ -67,6 +67,10 @@ class Call:
     seed: int
     streaming: bool
     stages: Stages | None = None
+    # What pretraining has made so far: estimators, lowest first, and by name the networks of later stages.
+    machines: list[Any] = field(default_factory=list)
+    networks: dict[str, Any] = field(default_factory=dict)
+    is_interrupted: bool = False  # Then the stages give what they have, and train no further.
 
     @property
     def n_rows(self) -> int:
@@ -80,6 +84,17 @@ class Call:
     def inputs(self, derive: Callable[[Encoded], Rows]) -> Rows:
         """What `derive` makes of the table. For a streamed one, that is done again for each window."""
         return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
+
+    def some_inputs(self, backend: Backend, derive: Callable[[Encoded], Rows]) -> tuple[Rows, np.ndarray]:
+        """Inputs, and the rows among them to take moments of. Ctrl-C leaves no time to derive them all."""
+        if not self.is_interrupted:
+            return self.inputs(derive), self.some_rows
+        table, subset = self.table, self.pool.spread(min(len(self.pool.members), _ROWS_AFTER_INTERRUPT))
+        if isinstance(table, Staging):
+            return self.inputs(derive), subset
+        matrix, gaps = table.matrix[subset], None if table.gaps is None else table.gaps[subset]
+        rows = backend.rows(matrix, table.rows.source.scale)
+        return derive(replace(table, rows=rows, matrix=matrix, gaps=gaps)), np.arange(len(subset))
 
 
 class PublicParameter:
@@ -189,7 +204,7 @@ class DeepModel(ResumableModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool = False) -> Self:
         with self._fitting():
-            is_continued = (streaming or self.warm_start) and hasattr(self, "_model")
+            is_continued = self._is_continued(streaming)
             call = self._check_call(X, y, sample_weight, is_continued, streaming)
             if not is_continued:
                 self.history_, self._training, self.input_model_ = [], None, None
@@ -197,10 +212,22 @@ class DeepModel(ResumableModel):
                 self._check_memory()
                 rows = self._rows(call.table)
                 self.base_rates_ = column_means(self._backend(), self.encoding_.units, rows, call.some_rows)
-            self._set_model(self._fitted_model() if is_continued else self._pretrain(call))
-            self._fine_tune(call)
+            try:
+                self._set_model(self._fitted_model() if is_continued else self._pretrain(call))
+                self._fine_tune(call)
+            except KeyboardInterrupt:
+                self._keep_pretraining(call)
+                raise
             self.__dict__.pop("_unfinished_start", None)
         return self
+
+    def _keep_pretraining(self, call: Call) -> None:
+        """After Ctrl-C, make a whole model of the layers so far. Several ranks could not agree on those."""
+        has_layers = self.input_model_ is not None or any(map(has_learned, call.machines))
+        if has_layers and not has_learned(self) and current_ranks().count == 1:
+            call.is_interrupted = True
+            self._set_model(_unshared(self._pretrain(call)))
+            self._training = TrainingState(call.seed)
 
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
         fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
@@ -261,20 +288,23 @@ class DeepModel(ResumableModel):
 
         `code` is the kind of the top units, and `upper` the class of all RBMs but the lowest.
         """
-        settings = choose(call.fixed, call.n_rows)
-        rbms = [
-            (upper if depth else RBM)(size, **settings, **self._machine_settings(call, depth))
-            for depth, size in enumerate(self.hidden_layer_sizes_)
-        ]
-        rbms[-1].hidden = code
-        train_stack(rbms, self.encoding_, call.X, call.sample_weight, call.stages)
-        self._keep_input_model(rbms[0])
-        return [rbm._machine() for rbm in rbms]
+        if call.is_interrupted:
+            complete_stack(call.machines)
+        else:
+            settings = choose(call.fixed, call.n_rows)
+            call.machines = [
+                (upper if depth else RBM)(size, **settings, **self._machine_settings(call, depth))
+                for depth, size in enumerate(self.hidden_layer_sizes_)
+            ]
+            call.machines[-1].hidden = code
+            train_stack(call.machines, self.encoding_, call.X, call.sample_weight, call.stages)
+        self._keep_input_model(call.machines[0])
+        return [rbm._machine() for rbm in call.machines]
 
     def _belief(self, call: Call, stack: list[Machine], recognition: Network | None = None) -> BeliefNetwork:
         """By default the recognition network is the stack's own."""
         recognition = recognition or Network.upward(stack).part(0, len(stack) - 1)
-        features = forward_means(self._backend(), recognition, call.inputs(self._filled), call.some_rows)
+        features = forward_means(self._backend(), recognition, *call.some_inputs(self._backend(), self._filled))
         generative = Network.downward(stack).part(1, len(stack))
         return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
 
@@ -317,8 +347,8 @@ class DeepModel(ResumableModel):
         model = self._borrowed(self.input_model_)
         return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])
 
-    def _livened(self, call: Call, network: Network, inputs: Rows) -> Network:
-        return livened(self._backend(), network, inputs, call.some_rows, call.seed)
+    def _livened(self, call: Call, network: Network, derive: Callable[[Encoded], Rows]) -> Network:
+        return livened(self._backend(), network, *call.some_inputs(self._backend(), derive), call.seed)
 
     def _held_out_count(self, call: Call) -> int:
         return defaults.held_out_count(None, call.fixed, len(call.pool))
@@ -334,6 +364,8 @@ class DeepModel(ResumableModel):
 
     def _run_up_down(self, call: Call, belief: BeliefNetwork, *, is_last: bool) -> Any:
         """With labels, the recognition network stays as backpropagation left it."""
+        if call.is_interrupted:
+            return call.networks.get(UpDown.title, belief)
         n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
         n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
         plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
@@ -359,6 +391,7 @@ class DeepModel(ResumableModel):
             # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
             without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
             state = without_sums if run.is_finished else state
+            call.networks[name] = model
             if is_last:
                 self._set_model(model)
                 self._training, self.history_ = without_sums, earlier + run.records
@@ -370,7 +403,7 @@ class DeepModel(ResumableModel):
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_training", None) is not None
+        return has_learned(self)
 
     def _fitted_model(self) -> Any:
         """With the user's edits, which are checked anew each time."""

@@ -20,10 +20,12 @@ from harmonium.estimators.checks import (
     is_auto,
 )
 from harmonium.estimators.rbm import RBM
+from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.shallow import BYTES_PER_WEIGHT
-from harmonium.estimators.stacking import train_stack
+from harmonium.estimators.stacking import complete_stack, hidden_rates, train_stack
 from harmonium.estimators.trainable import TrainableModel
 from harmonium.learning.plan import Plan
+from harmonium.learning.state import TrainingState
 from harmonium.model.machine import HIDDEN, Coupling, DeviceMachine, Machine
 from harmonium.model.stacks import joined_halves, with_weak_upper_layers
 
@@ -173,12 +175,11 @@ class DeepBoltzmannMachine(TrainableModel):
         return Machine((visible, *hidden), tuple(couplings))
 
     def _pretrained(
-        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, seed: int
+        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, state: TrainingState
     ) -> Machine:
-
         if self.pretraining_epochs == 0:
             return machine
-        stages = Stages(checkpoint, seed, lambda: {"is_pretraining": True}) if checkpoint else None
+        stages = Stages(checkpoint, state.seed, lambda: {"is_pretraining": True}) if checkpoint else None
         fixed = {
             name: value for name in ("pretraining_epochs", "n_epochs") if not is_auto(value := getattr(self, name))
         }
@@ -187,14 +188,20 @@ class DeepBoltzmannMachine(TrainableModel):
         gains, rbms = [1, *[1 + is_doubled] * (len(machine.hidden) - 1), 1], []
         for k, size in enumerate(self._sizes()):
             length = deep_defaults.pretraining if k or is_doubled else deep_defaults.generative_pretraining
-            seeded: Any = {"random_state": (stages.seed if stages else seed) + k, "sequence_identity": None}
+            seeded: Any = {"random_state": (stages.seed if stages else state.seed) + k, "sequence_identity": None}
             rbms.append(_DoublingRBM(size, **length(fixed, n_rows), **shared, **seeded))
             rbms[k].gains = (gains[k], gains[k + 1]) if is_doubled else ()
-        train_stack(rbms, self.encoding_, X, weights, stages)
-        stack = [rbm._machine() for rbm in rbms]
-        if is_doubled:
-            return joined_halves(stack)
-        return with_weak_upper_layers(stack, [rbm._training.offsets[HIDDEN] for rbm in rbms if rbm._training])
+        try:
+            train_stack(rbms, self.encoding_, X, weights, stages)
+        finally:  # Ctrl-C keeps the layers so far.
+            if has_learned(rbms[0]):
+                complete_stack(rbms)
+                stack = [rbm._machine() for rbm in rbms]
+                means = [*map(hidden_rates, rbms)]
+                machine = joined_halves(stack) if is_doubled else with_weak_upper_layers(stack, means)
+                self._set_machine(machine)
+                self._training = state
+        return machine
 
 
 class _DoublingRBM(RBM):

@@ -17,6 +17,7 @@ from harmonium.estimators.deep import Call, DeepModel, PublicParameter
 from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
+from harmonium.learning.backpropagation import Backpropagation
 from harmonium.model.machine import HIDDEN, VISIBLE
 from harmonium.model.network import Network, side_by_side
 from harmonium.sampling.forward import forward_means
@@ -83,7 +84,7 @@ class DeepPredictor(DeepModel):
         """Pretrain on all rows of `X`, and fine-tune on those whose `y` is neither None nor NaN.
 
         A column of `X` with the name and the values of `y` is no feature. With shards, `y` may be a column's name.
-        An error leaves the estimator as it was. Ctrl-C during fine-tuning leaves it with what it has learned.
+        An error leaves the estimator as it was. Ctrl-C leaves it with what it has learned.
         """
         X, y = split_target(X, y)
         return self._fit(without_targets(X, y), y, sample_weight)
@@ -152,21 +153,26 @@ class DeepPredictor(DeepModel):
         return self._with_head(call, body)
 
     def _from_boltzmann_machine(self, call: Call) -> Network:
-        settings = deep_defaults.pretraining(call.fixed, call.n_rows) | self._machine_settings(call, 0)
-        dbm = DeepBoltzmannMachine(self.hidden_layer_sizes_, pretraining="doubled", **settings)
-        dbm.checkpoint, dbm._outer_encoding = stage_of(call.stages, "dbm"), self.encoding_
-        self._keep_input_model(dbm.fit(call.X, sample_weight=call.sample_weight))
-        machine = dbm._machine()
+        if not call.is_interrupted:
+            settings = deep_defaults.pretraining(call.fixed, call.n_rows) | self._machine_settings(call, 0)
+            dbm = DeepBoltzmannMachine(self.hidden_layer_sizes_, pretraining="doubled", **settings)
+            dbm.checkpoint, dbm._outer_encoding = stage_of(call.stages, "dbm"), self.encoding_
+            call.machines = [dbm]
+            dbm.fit(call.X, sample_weight=call.sample_weight)
+        self._keep_input_model(call.machines[0])
+        machine = call.machines[0]._machine()
         network = Network(machine.layers, machine.couplings)
         return network.with_feedback_input() if self._takes_feedback() else network
 
     def _with_head(self, call: Call, body: Network) -> Network:
-        return self._livened(call, body.with_layer(self._output_units()), call.inputs(self._inputs))
+        return self._livened(call, body.with_layer(self._output_units()), self._inputs)
 
     def _fine_tune(self, call: Call) -> None:
         self._learn_targets(call, self._model, is_last=True)
 
     def _learn_targets(self, call: Call, network: Network, *, is_last: bool) -> Any:
+        if call.is_interrupted:
+            return call.networks.get(Backpropagation.title, network)
         assert call.targets is not None
         dropout = deep_defaults.dropout(call.fixed, network)
         return self._backpropagate(call, network, call.inputs(self._inputs), call.targets, dropout, is_last=is_last)

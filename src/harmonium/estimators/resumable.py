@@ -43,11 +43,18 @@ class ResumableModel(Model):
             with together(self.device):
                 yield
         except BaseException as error:
-            has_learned = getattr(self, "_training", None) not in (None, before.get("_training"))
-            if not (isinstance(error, KeyboardInterrupt) and has_learned):
+            is_further = has_learned(self) and self._training is not before.get("_training")
+            if not (isinstance(error, KeyboardInterrupt) and is_further):
                 self.__dict__.clear()
                 self.__dict__.update(before)
             raise
+
+    def _is_continued(self, streaming: bool) -> bool:
+        """Whether to go on from the present parameters. A checkpoint resumes pretraining that Ctrl-C cut short."""
+        if not hasattr(self, "history_") or not (streaming or self.warm_start):
+            return False
+        is_half_pretrained = not self.history_ and getattr(self, "_unfinished_start", None) == digest_of([])
+        return streaming or not (is_half_pretrained and self.checkpoint is not None)
 
     def _job_in_memory(self, is_continued: bool) -> str | None:
         """The part of this fit that cannot be streamed, if there is one."""
@@ -127,6 +134,10 @@ class ResumableModel(Model):
                 if checkpoint:
                     checkpoint.write_if_due(up_to_date, vars(trainer.run), now=is_over)
             adopt()
+
+
+def has_learned(model: ResumableModel) -> bool:
+    return getattr(model, "_training", None) is not None
 
 
 def _check_same_on_all_ranks(what: str, arrays: Callable[[], list[np.ndarray]]) -> None:

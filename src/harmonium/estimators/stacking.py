@@ -1,16 +1,19 @@
 """Greedy stacking: each RBM trains on the hidden means of the one below."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from harmonium.data.encoding import Encoding
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Stages, stage_of
 from harmonium.estimators.rbm import RBM
+from harmonium.estimators.resumable import has_learned
 from harmonium.learning.plan import Plan
-from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.machine import HIDDEN, VISIBLE, Machine
 from harmonium.model.stacks import mirrored
 
 
@@ -44,3 +47,24 @@ def train_stack(rbms: Sequence[RBM], encoding: Encoding, X: Any, sample_weight: 
         rbm.checkpoint = stage_of(stages, f"rbm {depth + 1}")
         rbm.fit(X, sample_weight=sample_weight)
         rbm.checkpoint = None
+
+
+def complete_stack(rbms: Sequence[RBM]) -> None:
+    """After Ctrl-C, give the RBMs that had not begun their starting values. That takes no pass over the rows."""
+    for below, rbm in pairwise(rbms):
+        if not has_learned(rbm):
+            machine = below._machine()
+            if isinstance(rbm, MirroringRBM):
+                rbm.below = machine
+            rbm._set_encoding(Encoding.for_parameters(machine.layers[HIDDEN].size))
+            rbm._forget_training()
+            rbm._set_machine(
+                rbm._first_machine(hidden_rates(below).clip(1e-3, 1 - 1e-3), np.random.default_rng(rbm.random_state))
+            )
+
+
+def hidden_rates(rbm: RBM) -> np.ndarray:
+    """The means of an RBM's hidden units, as far as training has seen them."""
+    if rbm._training and rbm._training.offsets:
+        return rbm._training.offsets[HIDDEN]
+    return np.asarray(expit(rbm.hidden_bias_))

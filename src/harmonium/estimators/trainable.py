@@ -56,7 +56,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         raise NotImplementedError
 
     def _pretrained(
-        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, seed: int
+        self, machine: Machine, X: Any, weights: Any, n_rows: int, checkpoint: Checkpoint | None, state: TrainingState
     ) -> Machine:
         return machine
 
@@ -93,7 +93,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _fit(self, X: Any, sample_weight: Any, streaming: bool, *, surveys: bool) -> None:
         fixed = defaults.check_settings(self.__dict__)
-        is_continued = (streaming or self.warm_start) and hasattr(self, "history_")
+        is_continued = self._is_continued(streaming)
         self._check_structure(is_continued)
         table = self._training_table(X, fixed, is_continued, streaming=streaming, surveys=surveys)
         rows, seed = self._rows(table), check_seed(self.random_state)
@@ -143,7 +143,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
             machine, state = self._to_train(self._machine()), self._training
             machine = machine.with_parameters(run.parameters) if run.parameters else machine
         elif not is_continued:
-            machine = self._pretrained(machine, rows_for_others(X, table), weights, len(pool), checkpoint, state.seed)
+            machine = self._pretrained(machine, rows_for_others(X, table), weights, len(pool), checkpoint, state)
 
         kind: Any
         kind, extra = (RatingStep, table.matrix) if job.is_ratings else (Step, self.base_rates_)
