@@ -124,3 +124,7 @@ def test_a_mistake_in_a_deep_fit_gives_one_line(options, exit_code, cause):
     (line,) = run(f"fit pets.csv -o m.safetensors {options}", exit_code).output.splitlines()
     assert cause in line
     assert not Path("m.safetensors").exists()
+
+
+def test_a_second_target_is_refused():
+    assert "--target once" in run("fit pets.csv -o m.safetensors --model regressor --target a --target b", 2).stderr

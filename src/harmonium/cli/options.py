@@ -28,9 +28,29 @@ seed_option = click.option(
     help="Makes the result repeatable.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-target_option = click.option("--target", metavar="COLUMN", help="The column of DATA to predict. It is never a feature.")
+
+
+def _only_one(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """click would keep the last, and an earlier target would become a feature."""
+    if len(set(values)) > 1:
+        raise click.UsageError(f"Give {option.opts[0]} once. To predict several columns, fit a model for each.")
+    return values[0] if values else None
+
+
+target_option = click.option(
+    "--target",
+    multiple=True,
+    callback=_only_one,
+    metavar="COLUMN",
+    help="The column of DATA to predict. It is never a feature.",
+)
 labels_option = click.option(
-    "--labels", "labels_path", type=INPUT_FILE, help="A file with one label per row of DATA, in place of --target."
+    "--labels",
+    "labels_path",
+    type=INPUT_FILE,
+    multiple=True,
+    callback=_only_one,
+    help="A file with one label per row of DATA, in place of --target.",
 )
 
 
