@@ -128,3 +128,11 @@ def test_a_mistake_in_a_deep_fit_gives_one_line(options, exit_code, cause):
 
 def test_a_second_target_is_refused():
     assert "--target once" in run("fit pets.csv -o m.safetensors --model regressor --target a --target b", 2).stderr
+
+
+@pytest.mark.parametrize("source", ["t.csv --target y", "t.parquet --target y", "features.csv --labels y.npy"])
+def test_labels_are_cleaned_alike_in_every_format(source):
+    table = FEATURES.assign(y=["a", "a ", "b", "NA", "?"] * 12)
+    table.to_csv("t.csv", index=False), table.to_parquet("t.parquet"), np.save("y.npy", table["y"].to_numpy(str))
+    run(f"fit {source} -o m.safetensors --model classifier {QUICK}")
+    assert hm.load("m.safetensors").classes_.tolist() == ["a", "b"]

@@ -161,7 +161,7 @@ def fit(
     if "visible_mask" in settings:
         settings["visible_mask"] = np.asarray(DataFile(settings["visible_mask"]).read())
 
-    table, labels = split_labels(data.open(), target, labels_path)
+    table, labels = split_labels(data.open(), data.path, target, labels_path)
     if column_kinds:
         settings["visible"] = _kinds_by_column(table, settings.get("visible"), column_kinds)
     if resume:

@@ -15,7 +15,7 @@ lazy from harmonium.data.large.opening import open_large, open_table
 lazy from harmonium.data.large.tables import AdaptedTable, LargeTable
 lazy from harmonium.data.large.target_column import take_column
 lazy from harmonium.data.names import match_names
-lazy from harmonium.data.readers import read_labels, read_table
+lazy from harmonium.data.readers import clean_labels, read_labels, read_table
 lazy from harmonium.data.schema import listed
 lazy from harmonium.data.table import PIXEL_SCALE, looks_like_pixels
 
@@ -68,8 +68,8 @@ def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
     return columns[found[text]]
 
 
-def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:
-    """The features, and the labels or None."""
+def split_labels(table: Any, path: Path, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:
+    """The features of the table from `path`, and the labels or None."""
     if target is not None and labels_path:
         raise click.UsageError("Give --target or --labels, not both.")
     if labels_path:
@@ -77,16 +77,18 @@ def split_labels(table: Any, target: str | None, labels_path: Path | None) -> tu
         if isinstance(labels.name, str) and labels.name in columns_of(table):
             notify(f"Left the column {labels.name!r} out of the features, as {labels_path} has that name.")
             table = _adapted(table, lambda rows: rows.drop(columns=labels.name))
-        return table, labels
+        return table, clean_labels(labels, labels_path)
     if target is None:
         return table, None
     if sparse.issparse(table):
         raise click.ClickException("A sparse matrix has no target column. Give its labels with --labels.")
     column = find_column(target, columns_of(table), "--target")
     if is_on_disk(table):
-        return take_column(table, column)
-    frame = pd.DataFrame(table, copy=False)
-    return frame.drop(columns=column), frame[column]
+        features, labels = take_column(table, column)
+    else:
+        frame = pd.DataFrame(table, copy=False)
+        features, labels = frame.drop(columns=column), frame[column]
+    return features, clean_labels(labels, path)
 
 
 def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) -> Any:

@@ -58,7 +58,7 @@ def report(
     is_supervised = kind_of(model) in SUPERVISED
     if labels_path and not is_supervised:
         raise click.UsageError(f"A model of the kind {kind_of(model)} takes no labels. Leave out --labels.")
-    table, labels = split_labels(data.read(), target, labels_path)
+    table, labels = split_labels(data.read(), data.path, target, labels_path)
     diagnosis = Diagnosis(
         model,
         suit_to_model(table, model, data.path),

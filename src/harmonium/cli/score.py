@@ -67,7 +67,7 @@ def score(
         table = data.open()
         if target is None and labels_path is None:
             target = _find_target(table, model)
-        table, labels = split_labels(table, target, labels_path)
+        table, labels = split_labels(table, data.path, target, labels_path)
         text, fields = _score_predictions(model, suit_to_model(table, model, data.path), labels)
     else:
         table = read_for_model(data, model)

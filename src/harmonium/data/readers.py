@@ -11,13 +11,14 @@ lazy import pandas as pd
 
 from harmonium.data.archives import ARCHIVE_EXTENSIONS, read_archive
 from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
+from harmonium.data.delimited import read_delimited
 from harmonium.data.fasta import is_fasta, read_fasta
 from harmonium.data.large.opening import open_shards
 from harmonium.data.parquet_files import read_parquet
 from harmonium.data.streams import extension_of, file_errors, is_gzipped
 from harmonium.data.workbooks import WORKBOOK_EXTENSIONS, read_sheet
 lazy from harmonium.data.arff_files import read_arff
-lazy from harmonium.data.delimited import read_delimited
+lazy from harmonium.data.cells import GAP_WORDS
 lazy from harmonium.data.grid import Grid
 
 # No gzip stream expands by more than this, which bounds what a header may claim.
@@ -73,6 +74,15 @@ def read_labels(path: str | os.PathLike[str], n_rows: int) -> pd.Series:
         if len(labels) < n_rows or labels.iloc[n_rows:].notna().any():
             raise ValueError(f"there are {len(labels):,} labels for {n_rows:,} rows. Give one label for each row.")
         return labels.iloc[:n_rows]
+
+
+def clean_labels(labels: pd.Series, path: Path) -> pd.Series:
+    """Text from a binary file as a text file would give it: trimmed, and with NaN for the marks of gaps."""
+    is_binary = path.is_dir() or extension_of(path) in (".parquet", ".pq", ".npy", *ARCHIVE_EXTENSIONS)
+    if not is_binary or labels.dtype.kind != "O":
+        return labels
+    cleaned = labels.astype(object).map(lambda label: label.strip() if isinstance(label, str) else label)
+    return cleaned.mask(cleaned.isin(GAP_WORDS))
 
 
 def _read_label_column(path: Path, header: bool | None, n_rows: int) -> pd.Series:
