@@ -136,3 +136,9 @@ def test_labels_are_cleaned_alike_in_every_format(source):
     table.to_csv("t.csv", index=False), table.to_parquet("t.parquet"), np.save("y.npy", table["y"].to_numpy(str))
     run(f"fit {source} -o m.safetensors --model classifier {QUICK}")
     assert hm.load("m.safetensors").classes_.tolist() == ["a", "b"]
+
+
+def test_a_word_for_a_flag_is_answered_with_the_allowed_values():
+    FEATURES.assign(smoker=FEATURES["a"] > 0).to_csv("t.csv", index=False)
+    run("fit t.csv -o m.safetensors --hidden 2 --epochs 1")
+    assert "knows False, True" in run("sample m.safetensors --given smoker=yes -o s.csv", 1).stderr

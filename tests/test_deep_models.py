@@ -277,3 +277,12 @@ def test_ctrl_c_in_pretraining_keeps_the_layers_so_far(kind, n_pieces, grey_digi
     np.testing.assert_array_equal(outputs(kept, X), outputs(model, X))
     assert np.isfinite(outputs(kept.fit(X, y), X)).all()
     np.testing.assert_array_equal(outputs(model.fit(X, y), X), outputs(unbroken, X))
+
+
+def test_intervals_as_labels_are_refused_with_a_remedy():
+    with pytest.raises(ValueError, match=r"Interval objects.*astype\(str\)"):
+        hm.DeepClassifier().fit(np.eye(6), pd.cut(pd.Series(range(6)), 3))
+
+
+def test_a_float32_setting_gives_no_warning():
+    small("autoencoder", learning_rate=np.float32(0.01)).fit(np.eye(6))

@@ -85,9 +85,19 @@ def check_numeric(schema: Schema, cells: Cells) -> None:
         categories = schema.categories[schema.modelled[column]]
         if categories is None or categories.dtype.kind in "if":
             raise ValueError(
-                f"A numeric column holds the text {cells.first_word(column)}. "
+                f"A numeric column holds the text {cells.first_word(column)}. {_allowed_numbers(schema, column)}"
                 "Correct the cell, or leave it empty if the value is unknown."
             )
+
+
+def _allowed_numbers(schema: Schema, column: int) -> str:
+    position = schema.modelled[column]
+    if (categories := schema.categories[position]) is not None:
+        return f"The model knows {listed(categories.tolist())}. "
+    if column not in schema.plains or schema.is_grey[position]:
+        return ""
+    is_flag = schema.dtype_names[schema.dtype_of[position]].startswith("bool")
+    return f"The model knows {'False, True' if is_flag else '0, 1'}. "
 
 
 def number_codes(numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:

@@ -31,6 +31,11 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         if 0 < n_words < len(labels):
             raise ValueError("y mixes text with other labels. Make them all text, or all numbers.")
         labels = labels if n_words else np.array(labels.tolist())
+        if not n_words and labels.dtype == object:
+            raise ValueError(
+                f"Unknown label type: y holds {type(labels[0]).__name__} objects, but labels are text, whole numbers "
+                "or booleans. Turn them into text, for example with y.astype(str)."
+            )
     if labels.dtype.kind == "f":
         _check_finite(labels)
         labels = labels.astype(np.promote_types(labels.dtype, np.float32))  # pandas cannot look up float16.

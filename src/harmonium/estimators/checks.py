@@ -38,7 +38,8 @@ def check_number(name: str, value: Any, below: float = math.inf) -> float:
         isinstance(value, bool)
         or not isinstance(value, numbers.Real)
         or value < 0
-        or not value < min(below, sys.float_info.max)
+        # NumPy would cast the limit to the type of a float32.
+        or not (value.item() if isinstance(value, np.generic) else value) < min(below, sys.float_info.max)
     ):
         raise ValueError(f"{name} must be a number in [0, {below}), not {value!r}.")
     return float(value)
