@@ -142,3 +142,9 @@ def test_a_word_for_a_flag_is_answered_with_the_allowed_values():
     FEATURES.assign(smoker=FEATURES["a"] > 0).to_csv("t.csv", index=False)
     run("fit t.csv -o m.safetensors --hidden 2 --epochs 1")
     assert "knows False, True" in run("sample m.safetensors --given smoker=yes -o s.csv", 1).stderr
+
+
+@pytest.mark.parametrize(("name", "value"), [("pretraining", "doubled"), ("pretraining_epochs", 0)])
+def test_a_boltzmann_machine_takes_its_own_ways_to_pretrain(name, value):
+    run(f"fit bits.npy -o m.safetensors --model dbm --{name.replace('_', '-')} {value} {QUICK}")
+    assert getattr(hm.load("m.safetensors"), name) == value

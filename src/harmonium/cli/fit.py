@@ -62,7 +62,9 @@ class _FitCommand(click.Command):
 @options.target_option
 @options.labels_option
 @click.option(
-    "--pretraining", type=click.Choice(["rbm", "dbn", "dbm", "none"]), help="For a classifier or a regressor."
+    "--pretraining",
+    type=click.Choice(["rbm", "dbn", "dbm", "none", "scaled", "doubled"]),
+    help="For a classifier or a regressor; the last two are for dbm.",
 )
 @click.option("--visible", type=click.Choice(_VISIBLE_KINDS), help="Kind of visible units. By default per column.")
 @click.option(
@@ -89,7 +91,12 @@ class _FitCommand(click.Command):
 @click.option(
     "--epochs", "n_epochs", type=COUNT, metavar="N", help="Passes over the data; in a deep model, of fine-tuning."
 )
-@click.option("--pretraining-epochs", type=COUNT, metavar="N", help="For deep models: passes for each layer's RBM.")
+@click.option(
+    "--pretraining-epochs",
+    type=click.IntRange(0),
+    metavar="N",
+    help="For deep models: passes for each layer's RBM. dbm allows 0.",
+)
 @click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
 @click.option(
     "--method",
