@@ -72,7 +72,7 @@ def test_a_deep_boltzmann_machine_cannot_pretrain_by_cd():
         hm.DeepClassifier(pretraining="dbm", method="cd").fit(X, WORDS)
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("form", [np.asarray, lambda X: pd.DataFrame(np.asarray(X)).add_prefix("x")])
 @pytest.mark.parametrize(
     ("model", "method"),
     [

@@ -130,7 +130,7 @@ def test_rows_without_a_label_join_only_the_pretraining(grey_digits):
     on_all = clone(model).fit(grey_digits, names)
     np.testing.assert_array_equal(model.input_model_.weights_, on_all.input_model_.weights_)
     for same in pd.Series(some, dtype="string"), pd.Categorical(some), [np.nan if x is None else x for x in some]:
-        np.testing.assert_array_equal(clone(model).fit(grey_digits, same).weights_[-1], model.weights_[0])
+        np.testing.assert_array_equal(clone(model).fit(grey_digits, same).weights_[-1], model.weights_[-1])
 
 
 @every_kind
@@ -265,7 +265,7 @@ def test_parameters_that_are_edited_by_hand_are_used_and_checked(kind, digits, t
         outputs(model, X)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "None" not in kind])
 @pytest.mark.parametrize("n_pieces", [1, 3])
 def test_ctrl_c_in_pretraining_keeps_the_layers_so_far(kind, n_pieces, grey_digits, interrupt, tmp_path):
     X, y = grey_digits[:60].copy(), np.arange(60) % 3

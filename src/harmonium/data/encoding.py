@@ -173,7 +173,7 @@ class Encoding(Schema):
         is_auto, is_binary = wished == AUTO, wished == BINARY
         if not cells.words and (is_auto.any() or is_binary.all()):
             scan = scan_binary(backend, cells.numbers, 1 if is_binary.any() else None)
-        if scan and is_auto.any() and (scan.rows.is_grey or scan.pixel_scale > 1):
+        if scan and is_auto.any() and scan.rows.is_grey:
             labels = table.labels and [table.labels[column] for column in columns.tolist()]
             scan = scan if is_of_one_kind(labels, cells.numbers) else None
         pixel_scale = scan.pixel_scale if scan else 1

@@ -27,7 +27,7 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
         shades, (lows, highs) = cells.numbers[:, as_index(schema.plains)], schema.ranges
         slack = _USUAL_OVERSHOOT * (highs - lows)
         if n_cells := np.count_nonzero((shades < lows - slack) | (shades > highs + slack)):
-            warn_of_clipping(n_cells, "well outside the range of the training rows")
+            warn_of_clipping(int(n_cells), "well outside the range of the training rows")
     return states, gaps
 
 

@@ -59,7 +59,7 @@ def is_of_one_kind(labels: list[Any] | None, matrix: Any) -> bool:
     n_numbered = sum(count for count in stems.values() if count >= min(len(labels), _SHORTEST_SERIES))
     if n_numbered > 0.75 * len(labels):
         return True
-    return len(labels) >= _SMALL_IMAGE and np.count_nonzero(np.fmin.reduce(matrix) <= 0) > len(labels) / 2
+    return len(labels) >= _SMALL_IMAGE and int(np.count_nonzero(np.fmin.reduce(matrix) <= 0)) > len(labels) / 2
 
 
 def scan_binary(backend: Backend, matrix: Any, pixel_scale: int | None) -> Scan | None:

@@ -107,7 +107,7 @@ class PublicParameter:
         if estimator is None:
             return self
         check_is_fitted(estimator)
-        return vars(estimator).setdefault(self._name, estimator._views(estimator._model)[self._name])
+        return estimator.__dict__.setdefault(self._name, estimator._views(estimator._model)[self._name])
 
 
 class DeepModel(ResumableModel):
@@ -426,7 +426,7 @@ class DeepModel(ResumableModel):
                 continue
             if isinstance(own, np.ndarray):
                 pairs.append((own, check_parameter(name, given, own.shape)))
-            elif not np.iterable(given) or len(given) != len(own):
+            elif not isinstance(given, list | tuple) or len(given) != len(own):
                 raise ValueError(f"{name} must be a list of {len(own)} arrays, to match the model's layers.")
             else:
                 pairs += [(x, check_parameter(f"{name}[{k}]", given[k], x.shape)) for k, x in enumerate(own)]
