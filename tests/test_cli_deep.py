@@ -124,3 +124,27 @@ def test_a_mistake_in_a_deep_fit_gives_one_line(options, exit_code, cause):
     (line,) = run(f"fit pets.csv -o m.safetensors {options}", exit_code).output.splitlines()
     assert cause in line
     assert not Path("m.safetensors").exists()
+
+
+def test_a_second_target_is_refused():
+    assert "--target once" in run("fit pets.csv -o m.safetensors --model regressor --target a --target b", 2).stderr
+
+
+@pytest.mark.parametrize("source", ["t.csv --target y", "t.parquet --target y", "features.csv --labels y.npy"])
+def test_labels_are_cleaned_alike_in_every_format(source):
+    table = FEATURES.assign(y=["a", "a ", "b", "NA", "?"] * 12)
+    table.to_csv("t.csv", index=False), table.to_parquet("t.parquet"), np.save("y.npy", table["y"].to_numpy(str))
+    run(f"fit {source} -o m.safetensors --model classifier {QUICK}")
+    assert hm.load("m.safetensors").classes_.tolist() == ["a", "b"]
+
+
+def test_a_word_for_a_flag_is_answered_with_the_allowed_values():
+    FEATURES.assign(smoker=FEATURES["a"] > 0).to_csv("t.csv", index=False)
+    run("fit t.csv -o m.safetensors --hidden 2 --epochs 1")
+    assert "knows False, True" in run("sample m.safetensors --given smoker=yes -o s.csv", 1).stderr
+
+
+@pytest.mark.parametrize(("name", "value"), [("pretraining", "doubled"), ("pretraining_epochs", 0)])
+def test_a_boltzmann_machine_takes_its_own_ways_to_pretrain(name, value):
+    run(f"fit bits.npy -o m.safetensors --model dbm --{name.replace('_', '-')} {value} {QUICK}")
+    assert getattr(hm.load("m.safetensors"), name) == value

@@ -62,7 +62,9 @@ class _FitCommand(click.Command):
 @options.target_option
 @options.labels_option
 @click.option(
-    "--pretraining", type=click.Choice(["rbm", "dbn", "dbm", "none"]), help="For a classifier or a regressor."
+    "--pretraining",
+    type=click.Choice(["rbm", "dbn", "dbm", "none", "scaled", "doubled"]),
+    help="For a classifier or a regressor; the last two are for dbm.",
 )
 @click.option("--visible", type=click.Choice(_VISIBLE_KINDS), help="Kind of visible units. By default per column.")
 @click.option(
@@ -89,7 +91,12 @@ class _FitCommand(click.Command):
 @click.option(
     "--epochs", "n_epochs", type=COUNT, metavar="N", help="Passes over the data; in a deep model, of fine-tuning."
 )
-@click.option("--pretraining-epochs", type=COUNT, metavar="N", help="For deep models: passes for each layer's RBM.")
+@click.option(
+    "--pretraining-epochs",
+    type=click.IntRange(0),
+    metavar="N",
+    help="For deep models: passes for each layer's RBM. dbm allows 0.",
+)
 @click.option("--recipe", type=click.Choice(["hinton2006"]), help="Train as Hinton and Salakhutdinov's rbm.m.")
 @click.option(
     "--method",
@@ -161,7 +168,7 @@ def fit(
     if "visible_mask" in settings:
         settings["visible_mask"] = np.asarray(DataFile(settings["visible_mask"]).read())
 
-    table, labels = split_labels(data.open(), target, labels_path)
+    table, labels = split_labels(data.open(), data.path, target, labels_path)
     if column_kinds:
         settings["visible"] = _kinds_by_column(table, settings.get("visible"), column_kinds)
     if resume:

@@ -16,7 +16,7 @@ from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
 from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells
-from harmonium.data.table import Scan, check_finite, out_of_range, scan_binary
+from harmonium.data.table import Scan, check_finite, is_of_one_kind, out_of_range, scan_binary
 from harmonium.data.unit_choice import AUTO
 
 _BYTES_PER_DENSE_CELL = 32  # The cells, their states and the temporary arrays between them.
@@ -42,8 +42,10 @@ class Encoded:
 
 class Encoding(Schema):
     @classmethod
-    def learn(cls, backend: Backend, X: Any, visible: Any = "auto", absent: str = "zero") -> tuple[Self, Encoded]:
-        """Choose the units for a training table, and encode it."""
+    def learn(
+        cls, backend: Backend, X: Any, visible: Any = "auto", absent: str = "zero", *, is_first_batch: bool = False
+    ) -> tuple[Self, Encoded]:
+        """Choose the units for a training table, or for the first batch of one, and encode it."""
         if absent not in ("zero", "unknown"):
             raise ValueError(f"absent must be 'zero' or 'unknown', but got {absent!r}.")
         table = as_table(X)
@@ -57,7 +59,7 @@ class Encoding(Schema):
         if alphabet := alignment_alphabet(X, table, (kinds == CATEGORICAL).all()):
             encoding = cls._sharing(tuple(alphabet), kinds, "Alignments", alphabet=alphabet)
             return encoding, encoding._encode(backend, table, encoding.modelled)
-        return cls._learn_columns(backend, table, kinds)
+        return cls._learn_columns(backend, table, kinds, is_first_batch)
 
     @classmethod
     def for_parameters(cls, n_units: int, visible: Any = "binary", categories: Any = None) -> Self:
@@ -72,6 +74,16 @@ class Encoding(Schema):
         if len(encoding.lists) == 1 and (kinds == CATEGORICAL).all():
             encoding.alphabet = next((name for name in ALPHABET_NAMES if list(name) == list(encoding.lists[0])), None)
         return encoding
+
+    def stretched(self, backend: Backend, table: Encoded) -> tuple[Self, Encoded]:
+        """With the faint columns of a dense training table in [0, 1] spread over their units' range."""
+        numbers = table.cells.numbers
+        if not (self.is_plain and self.pixel_scale == 1 and table.rows.is_grey) or sparse.issparse(numbers):
+            return self, table
+        if (ranges := unit_choice.faint_ranges(numbers)) is None:
+            return self, table
+        encoding = replace(self, ranges=ranges)
+        return encoding, encoding._encode_cells(backend, table.table, table.positions, table.cells)
 
     def encode(self, backend: Backend, X: Any, owner: str = "the model") -> Encoded:
         table = table_for(self, X)
@@ -153,12 +165,17 @@ class Encoding(Schema):
         return cls.of(np.full_like(kinds, CATEGORICAL), dict.fromkeys(range(len(kinds)), categories), **given)
 
     @classmethod
-    def _learn_columns(cls, backend: Backend, table: Table, kinds: np.ndarray) -> tuple[Self, Encoded]:
+    def _learn_columns(
+        cls, backend: Backend, table: Table, kinds: np.ndarray, is_first_batch: bool
+    ) -> tuple[Self, Encoded]:
         columns, cells = unit_choice.modelled_cells(table, kinds)
         wished, scan = kinds[columns], None
         is_auto, is_binary = wished == AUTO, wished == BINARY
         if not cells.words and (is_auto.any() or is_binary.all()):
             scan = scan_binary(backend, cells.numbers, 1 if is_binary.any() else None)
+        if scan and is_auto.any() and scan.rows.is_grey:
+            labels = table.labels and [table.labels[column] for column in columns.tolist()]
+            scan = scan if is_of_one_kind(labels, cells.numbers) else None
         pixel_scale = scan.pixel_scale if scan else 1
         dtypes = table.dtype_names()
         numbers = {name: number for number, name in enumerate(sorted(set(dtypes)))}
@@ -180,6 +197,8 @@ class Encoding(Schema):
         cells = _dense(cells)
         check_finite(cells)
         chosen, categories = unit_choice.choose_units(cells, wished, pixel_scale)
+        if is_first_batch:
+            unit_choice.hedge_first_batch(cells, wished, chosen, categories)
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)

@@ -15,6 +15,7 @@ from harmonium.model.matrices import cached_runs
 _MOST_DENSE_STATES = 2**22
 _FEWEST_UNITS_PER_ENTRY = 4  # From here on, CSR takes at most half the memory.
 _FLOAT32_ERROR = 1e-7
+_USUAL_OVERSHOOT = 1 / 4  # Of a column's span. Some new rows always pass the extremes of the training rows.
 
 
 def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +23,17 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
     states, gaps, is_unseen = known_states(schema, cells)
     if is_unseen.any():
         _report_unseen(schema, cells, is_unseen)
+    if schema.ranges is not None:
+        shades, (lows, highs) = cells.numbers[:, as_index(schema.plains)], schema.ranges
+        slack = _USUAL_OVERSHOOT * (highs - lows)
+        if n_cells := np.count_nonzero((shades < lows - slack) | (shades > highs + slack)):
+            warn_of_clipping(int(n_cells), "well outside the range of the training rows")
     return states, gaps
+
+
+def warn_of_clipping(n_cells: int, where: str) -> None:
+    message = f"{n_cells:,} cells lie {where}, and are clipped. To extrapolate, fit with visible='gaussian'."
+    warnings.warn(message, stacklevel=5)
 
 
 def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -34,6 +45,9 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
         for rows in cached_runs(numbers):
             states[rows, gaussians] = standardised(schema, numbers[rows, gaussians])
         states[:, plains] = plain = numbers[:, plains] / np.float32(schema.pixel_scale)
+        if schema.ranges is not None:
+            lows, highs = schema.ranges
+            states[:, plains] = ((plain - lows) / (highs - lows)).clip(0, 1)
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
     for column, text in cells.words.items():
@@ -71,9 +85,19 @@ def check_numeric(schema: Schema, cells: Cells) -> None:
         categories = schema.categories[schema.modelled[column]]
         if categories is None or categories.dtype.kind in "if":
             raise ValueError(
-                f"A numeric column holds the text {cells.first_word(column)}. "
+                f"A numeric column holds the text {cells.first_word(column)}. {_allowed_numbers(schema, column)}"
                 "Correct the cell, or leave it empty if the value is unknown."
             )
+
+
+def _allowed_numbers(schema: Schema, column: int) -> str:
+    position = schema.modelled[column]
+    if (categories := schema.categories[position]) is not None:
+        return f"The model knows {listed(categories.tolist())}. "
+    if column not in schema.plains or schema.is_grey[position]:
+        return ""
+    is_flag = schema.dtype_names[schema.dtype_of[position]].startswith("bool")
+    return f"The model knows {'False, True' if is_flag else '0, 1'}. "
 
 
 def number_codes(numbers: np.ndarray, categories: np.ndarray) -> np.ndarray:
@@ -131,6 +155,9 @@ def user_cells(schema: Schema, values: np.ndarray, pixel_scale: int, *, as_means
     bits = schema.plains[~is_amount[schema.plains]]
     cells.numbers[:, bits] = cells.numbers[:, bits] > 0.5
     cells.numbers[:, schema.plains] *= pixel_scale
+    if schema.ranges is not None:
+        lows, highs = schema.ranges
+        cells.numbers[:, schema.plains] = lows + (highs - lows) * cells.numbers[:, schema.plains]
     for categories, columns in schema.groups:
         codes, names = likeliest_codes(schema, values, columns, len(categories)), categories.tolist()
         is_word = np.array([isinstance(name, str) for name in names])

@@ -108,8 +108,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
     def _output_units(self) -> Units:
         return Units([CATEGORICAL], len(self.classes_))
 
-    def _network(self) -> Network:
-        model = self._fitted_model()
+    def _as_network(self, model: Any) -> Network:
         return (
             model.recognition.followed_by(Network(model.top.layers, model.top.couplings))
             if self._is_belief_network()
@@ -126,7 +125,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         if recognition.hidden:
             trained = self._learn_targets(call, self._with_head(call, recognition), is_last=False)
             body = trained.part(0, len(stack) - 1)
-            recognition = decisive(self._backend(), body, call.inputs(self._filled), call.some_rows)
+            recognition = decisive(self._backend(), body, *call.some_inputs(self._backend(), self._filled))
         subset = call.pool.spread(len(call.pool.members))
         shares = column_means(self._backend(), self._output_units(), call.targets, subset)
         return self._belief(call, stack, recognition).with_labels(shares.clip(0.5 / len(call.pool)))
@@ -139,7 +138,9 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
 
     def _describe_model(self) -> dict[str, Any]:
         return (
-            {"belief_network": describe_belief(self._model)} if self._is_belief_network() else super()._describe_model()
+            {"belief_network": describe_belief(self._fitted_model())}
+            if self._is_belief_network()
+            else super()._describe_model()
         )
 
     def _restore_model(self, document: dict[str, Any]) -> Any:

@@ -2,20 +2,20 @@
 
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium.backends import Rows
+from harmonium.backends import Backend, Rows, current_ranks
 from harmonium.data.columns import is_whole
-from harmonium.data.encoding import Encoded
+from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import frame_library
 from harmonium.data.large.staging import Staging, rows_for_others
+from harmonium.data.states import warn_of_clipping
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
@@ -32,8 +32,8 @@ from harmonium.estimators.checks import (
 )
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.rbm import RBM
-from harmonium.estimators.resumable import ResumableModel
-from harmonium.estimators.stacking import train_stack
+from harmonium.estimators.resumable import ResumableModel, has_learned
+from harmonium.estimators.stacking import complete_stack, train_stack
 from harmonium.learning.backpropagation import Backpropagation
 from harmonium.learning.epochs import Pool
 from harmonium.learning.livening import livened
@@ -49,7 +49,7 @@ from harmonium.sampling.base_rates import column_means
 from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
-_ROWS_FOR_MOMENTS = 5_000
+_ROWS_FOR_MOMENTS, _ROWS_AFTER_INTERRUPT = 5_000, 500
 _LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
@@ -67,6 +67,10 @@ class Call:
     seed: int
     streaming: bool
     stages: Stages | None = None
+    # What pretraining has made so far: estimators, lowest first, and by name the networks of later stages.
+    machines: list[Any] = field(default_factory=list)
+    networks: dict[str, Any] = field(default_factory=dict)
+    is_interrupted: bool = False  # Then the stages give what they have, and train no further.
 
     @property
     def n_rows(self) -> int:
@@ -81,8 +85,35 @@ class Call:
         """What `derive` makes of the table. For a streamed one, that is done again for each window."""
         return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
 
+    def some_inputs(self, backend: Backend, derive: Callable[[Encoded], Rows]) -> tuple[Rows, np.ndarray]:
+        """Inputs, and the rows among them to take moments of. Ctrl-C leaves no time to derive them all."""
+        if not self.is_interrupted:
+            return self.inputs(derive), self.some_rows
+        table, subset = self.table, self.pool.spread(min(len(self.pool.members), _ROWS_AFTER_INTERRUPT))
+        if isinstance(table, Staging):
+            return self.inputs(derive), subset
+        matrix, gaps = table.matrix[subset], None if table.gaps is None else table.gaps[subset]
+        rows = backend.rows(matrix, table.rows.source.scale)
+        return derive(replace(table, rows=rows, matrix=matrix, gaps=gaps)), np.arange(len(subset))
+
+
+class PublicParameter:
+    """Becomes an ordinary attribute when it is first read, so that edits to a list of arrays last."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: DeepModel | None, owner: type) -> Any:
+        if estimator is None:
+            return self
+        check_is_fitted(estimator)
+        return estimator.__dict__.setdefault(self._name, estimator._views(estimator._model)[self._name])
+
 
 class DeepModel(ResumableModel):
+    _STRETCHES: ClassVar[bool] = True
+    # The public ones. Each is a `PublicParameter`, so only those in `vars(self)` can have been edited.
+    _PARAMETERS: ClassVar[tuple[str, ...]] = "weights_", "biases_"
     hidden_layer_sizes_: tuple[int, ...]
     base_rates_: np.ndarray
     input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
@@ -134,6 +165,10 @@ class DeepModel(ResumableModel):
     def _default_sizes(self) -> tuple[int, ...]:
         raise NotImplementedError
 
+    def _views(self, model: Any) -> dict[str, Any]:
+        """For each of `_PARAMETERS`, an array or a list of them, which share their memory with `model`."""
+        return {"weights_": model.weights, "biases_": model.biases}
+
     def _pretrain(self, call: Call) -> Any:
         """The model that fine-tuning starts from."""
         raise NotImplementedError
@@ -169,7 +204,7 @@ class DeepModel(ResumableModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, streaming: bool = False) -> Self:
         with self._fitting():
-            is_continued = (streaming or self.warm_start) and hasattr(self, "_model")
+            is_continued = self._is_continued(streaming)
             call = self._check_call(X, y, sample_weight, is_continued, streaming)
             if not is_continued:
                 self.history_, self._training, self.input_model_ = [], None, None
@@ -177,14 +212,26 @@ class DeepModel(ResumableModel):
                 self._check_memory()
                 rows = self._rows(call.table)
                 self.base_rates_ = column_means(self._backend(), self.encoding_.units, rows, call.some_rows)
-                self._model = self._pretrain(call)
-            self._fine_tune(call)
+            try:
+                self._set_model(self._fitted_model() if is_continued else self._pretrain(call))
+                self._fine_tune(call)
+            except KeyboardInterrupt:
+                self._keep_pretraining(call)
+                raise
             self.__dict__.pop("_unfinished_start", None)
         return self
 
+    def _keep_pretraining(self, call: Call) -> None:
+        """After Ctrl-C, make a whole model of the layers so far. Several ranks could not agree on those."""
+        has_layers = self.input_model_ is not None or any(map(has_learned, call.machines))
+        if has_layers and not has_learned(self) and current_ranks().count == 1:
+            call.is_interrupted = True
+            self._set_model(_unshared(self._pretrain(call)))
+            self._training = TrainingState(call.seed)
+
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
         fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
-        table = self._training_table(X, fixed, is_continued, surveys=True)
+        table = self._training_table(X, fixed, is_continued, streaming=streaming, surveys=True)
         rows, targets = self._rows(table), None
         weights = tuned_weights = check_row_weights(sample_weight, table.n_rows)
         if found := self._targets(y, table.n_rows, weights, reset=not is_continued):
@@ -207,6 +254,13 @@ class DeepModel(ResumableModel):
             call.stages = Stages(Checkpoint(self.checkpoint, identity), seed, self._document_so_far)
             call.seed = call.stages.seed
         return call
+
+    def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
+        encoding, table = super()._learn_encoding(X, streaming=streaming)
+        # A first batch does not show the columns' ranges.
+        if self._STRETCHES and not streaming and not (isinstance(self.visible, str) and self.visible == "binary"):
+            return encoding.stretched(self._backend(), table)
+        return encoding, table
 
     def _extra_width(self, fixed: dict[str, Any]) -> int:
         """Filled rows, and the means of a deep machine's second layer."""
@@ -234,20 +288,23 @@ class DeepModel(ResumableModel):
 
         `code` is the kind of the top units, and `upper` the class of all RBMs but the lowest.
         """
-        settings = choose(call.fixed, call.n_rows)
-        rbms = [
-            (upper if depth else RBM)(size, **settings, **self._machine_settings(call, depth))
-            for depth, size in enumerate(self.hidden_layer_sizes_)
-        ]
-        rbms[-1].hidden = code
-        train_stack(rbms, call.X, call.sample_weight, call.stages)
-        self._keep_input_model(rbms[0])
-        return [rbm._machine() for rbm in rbms]
+        if call.is_interrupted:
+            complete_stack(call.machines)
+        else:
+            settings = choose(call.fixed, call.n_rows)
+            call.machines = [
+                (upper if depth else RBM)(size, **settings, **self._machine_settings(call, depth))
+                for depth, size in enumerate(self.hidden_layer_sizes_)
+            ]
+            call.machines[-1].hidden = code
+            train_stack(call.machines, self.encoding_, call.X, call.sample_weight, call.stages)
+        self._keep_input_model(call.machines[0])
+        return [rbm._machine() for rbm in call.machines]
 
     def _belief(self, call: Call, stack: list[Machine], recognition: Network | None = None) -> BeliefNetwork:
         """By default the recognition network is the stack's own."""
         recognition = recognition or Network.upward(stack).part(0, len(stack) - 1)
-        features = forward_means(self._backend(), recognition, call.inputs(self._filled), call.some_rows)
+        features = forward_means(self._backend(), recognition, *call.some_inputs(self._backend(), self._filled))
         generative = Network.downward(stack).part(1, len(stack))
         return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
 
@@ -258,7 +315,8 @@ class DeepModel(ResumableModel):
         return self.encoding_.decode(states, states=True)
 
     def _keep_input_model(self, model: Any) -> None:
-        model._training, model.checkpoint, self.input_model_ = None, None, model
+        model._training = model._outer_encoding = model.checkpoint = None
+        self.input_model_ = model
 
     def _borrowed(self, model: Any) -> Any:
         """An inner estimator under this one's present settings."""
@@ -273,14 +331,10 @@ class DeepModel(ResumableModel):
             return self._encode(X)
         except ValueError:
             encoding, is_dense = self.encoding_, isinstance(X, np.ndarray) or frame_library(X) == "pandas"
-            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.is_plain
+            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.takes_shades
             if not (is_plain and encoding.pixel_scale == 1 and (n_cells := _count_overshoots(np.asarray(X)))):
                 raise
-        warnings.warn(
-            f"{n_cells:,} cells lie outside [0, 1], the range of the training rows, and are clipped to it. "
-            "To extrapolate, fit with visible='gaussian'.",
-            stacklevel=4,
-        )
+        warn_of_clipping(n_cells, "outside [0, 1], the range of the training rows")
         return self._encode(X.clip(0, 1))
 
     def _filled(self, table: Encoded) -> Rows:
@@ -293,8 +347,8 @@ class DeepModel(ResumableModel):
         model = self._borrowed(self.input_model_)
         return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])
 
-    def _livened(self, call: Call, network: Network, inputs: Rows) -> Network:
-        return livened(self._backend(), network, inputs, call.some_rows, call.seed)
+    def _livened(self, call: Call, network: Network, derive: Callable[[Encoded], Rows]) -> Network:
+        return livened(self._backend(), network, *call.some_inputs(self._backend(), derive), call.seed)
 
     def _held_out_count(self, call: Call) -> int:
         return defaults.held_out_count(None, call.fixed, len(call.pool))
@@ -310,6 +364,8 @@ class DeepModel(ResumableModel):
 
     def _run_up_down(self, call: Call, belief: BeliefNetwork, *, is_last: bool) -> Any:
         """With labels, the recognition network stays as backpropagation left it."""
+        if call.is_interrupted:
+            return call.networks.get(UpDown.title, belief)
         n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
         n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
         plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
@@ -335,8 +391,10 @@ class DeepModel(ResumableModel):
             # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
             without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
             state = without_sums if run.is_finished else state
+            call.networks[name] = model
             if is_last:
-                self._model, self._training, self.history_ = model, without_sums, earlier + run.records
+                self._set_model(model)
+                self._training, self.history_ = without_sums, earlier + run.records
 
         def describe() -> dict[str, Any]:
             return {"parameters": model.parameters, "training": vars(state), "earlier": earlier}
@@ -345,14 +403,42 @@ class DeepModel(ResumableModel):
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return getattr(self, "_training", None) is not None
+        return has_learned(self)
 
     def _fitted_model(self) -> Any:
+        """With the user's edits, which are checked anew each time."""
         check_is_fitted(self)
-        return self._model
+        if vars(self).keys().isdisjoint(self._PARAMETERS):
+            return self._model
+        if all(own.__array_interface__ == given.__array_interface__ for own, given in self._edits(self._model)):
+            return self._model
+        model = _unshared(self._model)
+        for own, given in self._edits(model):
+            own[...] = given
+        return model
+
+    def _edits(self, model: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of one of the model's arrays and its public counterpart."""
+        pairs = []
+        for name, own in self._views(model).items():
+            given = vars(self).get(name, own)
+            if given is own:
+                continue
+            if isinstance(own, np.ndarray):
+                pairs.append((own, check_parameter(name, given, own.shape)))
+            elif not isinstance(given, list | tuple) or len(given) != len(own):
+                raise ValueError(f"{name} must be a list of {len(own)} arrays, to match the model's layers.")
+            else:
+                pairs += [(x, check_parameter(f"{name}[{k}]", given[k], x.shape)) for k, x in enumerate(own)]
+        return pairs
+
+    def _set_model(self, model: Any) -> None:
+        self._model = model
+        for name in self._PARAMETERS:
+            self.__dict__.pop(name, None)
 
     def _parameters(self) -> list[np.ndarray]:
-        return list(self._model.parameters)
+        return list(self._fitted_model().parameters)
 
     def _document_so_far(self) -> dict[str, Any]:
         return {"is_pretraining": True} if self._training is None else self._document()
@@ -377,11 +463,15 @@ class DeepModel(ResumableModel):
         if self.input_model_ and self.input_model_.encoding_.n_units != self.encoding_.n_units:
             raise ValueError("the model that fills gaps has other columns")
         self.history_, self._training = document["history"], TrainingState(**document["training"])
-        self._model = self._restore_model(document)
+        self._set_model(self._restore_model(document))
         return self
 
     def _input_model_class(self) -> Any:
         return RBM
+
+
+def _unshared(model: Any) -> Any:
+    return model.with_parameters([values.copy() for values in model.parameters])
 
 
 def _count_overshoots(values: np.ndarray) -> int:
