@@ -70,6 +70,17 @@ def test_a_directed_model_of_format_version_1_opens_whole_and_trains_on(name, me
     assert model.set_params(warm_start=True).fit(ROWS, y).history_[-1]["epoch"] == 6
 
 
+def test_stretched_columns_need_format_version_2_and_open_whole(tmp_path):
+    model = hm.load(FILES / "regressor-v2.safetensors")
+    np.testing.assert_allclose(
+        model.predict(np.array([[0.001, 0.002, 0.9], [0.009, 0.018, 0.1]])), [0.1534, 3.9839], atol=1e-3
+    )
+    for version, saved in ("2", model), ("1", hm.load(FILES / "regressor-v1.safetensors")):
+        saved.save(tmp_path / "again")
+        with safetensors.safe_open(tmp_path / "again", "numpy") as file:
+            assert file.metadata()["format_version"] == version
+
+
 def test_a_file_never_names_a_path_to_write_to(digits, tmp_path):
     hm.RBM(2, n_epochs=1, checkpoint=tmp_path / "run").fit(digits)
     assert hm.load(tmp_path / "run").checkpoint is None
@@ -110,7 +121,7 @@ def test_a_newer_file_asks_for_an_upgrade(model, path, monkeypatch):
     with pytest.raises(hm.ModelFileError, match="Upgrade"):
         hm.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 99)
+        patch.setattr(model_file, "_lowest_version", lambda _: 99)
         model.save(path)
     with pytest.raises(hm.ModelFileError, match=r"version 99.*Upgrade"):
         hm.load(path)

@@ -16,7 +16,7 @@ from harmonium.errors import ModelFileError
 from harmonium.model.matrices import check_structure
 from harmonium.storage.atomic import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
@@ -39,7 +39,7 @@ def write_document(path: str | os.PathLike[str], document: dict[str, Any]) -> No
     text = json.dumps(extract(document, ""))
     metadata = {
         "format": "harmonium",
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(_lowest_version(tensors)),
         "written_by": __version__,
         "document": text,
         "sha256": _digest(text, tensors),
@@ -81,6 +81,11 @@ def check_claims(path: str | os.PathLike[str], lengths: list[int]) -> None:
 
 def damaged(path: str | os.PathLike[str], symptom: str) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {symptom}. Restore it from a copy, or fit the model again.")
+
+
+def _lowest_version(tensors: dict[str, np.ndarray]) -> int:
+    """A reader of version 1 would overlook stretched columns, and give wrong results."""
+    return 2 if any(name.endswith("columns.ranges") for name in tensors) else 1
 
 
 def _with_arrays(tensors: dict[str, np.ndarray], found: dict[str, Any]) -> Any:

@@ -44,9 +44,9 @@ _STEPS_BETWEEN_FRESH_SUMS = 32
 # cache. Real entries must also be gathered, and each multiply-add waits for the one before.
 _NEAR_BIT, _FAR_BIT, _REAL_ENTRY = (2.5, 4.2, 6.5) if STRIP == WIDTH else (6.0, 9.5, 11.0)
 _LOOK_UP, _TABLE_ROW, _DENSE_ENTRY = (0.8, 18.0, 2.1) if STRIP == WIDTH else (1.45, 40.0, 4.5)
-_ROUNDED_LOOK_UP, _ROUNDED_ENTRY, _ROUNDED_ROW = (0.5, 1.3, 8.0) if STRIP == WIDTH else (0.7, 2.3, 16.0)
+_ROUNDED_LOOK_UP, _ROUNDED_ENTRY, _ROUNDED_ROW = (0.22, 1.3, 8.0) if STRIP == WIDTH else (0.47, 2.3, 16.0)
 _NEAR_SHORT, _FAR_SHORT = (1.3, 2.1) if STRIP == WIDTH else (2.3, 4.2)
-_ROUNDED_LINE = 20.0
+_ROUNDED_LINE = 50.0
 if STRIP == WIDTH and "+avx512vnni" not in FEATURES:  # Pairs are then multiplied no faster than floats.
     _ROUNDED_ENTRY = _DENSE_ENTRY
 
