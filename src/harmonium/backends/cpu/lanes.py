@@ -15,7 +15,7 @@ from numba.core import cgutils, codegen, config
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from harmonium.backends.cpu.vector import F32, F64, I16, I32, I64, Vector, VectorNamespace
+from harmonium.backends.cpu.vector import F32, F64, I32, I64, Vector, VectorNamespace
 
 WIDTH = 64
 FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -180,41 +180,6 @@ def transpose_square(_: Any, source: Any, row: Any, lane: Any, target: Any, to_r
                     builder.store(column.value, at(target, args[3:], across + half + k, down, 8), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
-
-
-def _looked_up(context: Any, builder: Any, byte: Any) -> Vector:
-    listed = b"".join(bytes(k for k in range(8) if bits >> k & 1).ljust(8, b"\0") for bits in range(256))
-    table = context.insert_unique_const(builder.module, ".set_bits", cgutils.make_bytearray(listed))
-    table = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
-    return Vector(builder, builder.load(builder.gep(table, [byte]), align=1)).cast("zext", I32)
-
-
-def _compressed(context: Any, builder: Any, bits: Any) -> Vector:
-    lanes, mask = ir.VectorType(I32, 16), Vector(builder, builder.trunc(bits, I16)).viewed_as(_BIT, 16).value
-    kind = ir.FunctionType(lanes, [lanes, lanes, mask.type])
-    compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32")
-    return Vector(builder, builder.call(compress, [lanes(list(range(16))), lanes(None), mask]))
-
-
-@intrinsic
-def append_set_bits(_: Any, positions: Any, row: Any, count: Any, word: Any, first: Any) -> Any:
-    """Write `first` + the position of each set bit from `positions[row, count]` on; return the new count.
-
-    That takes no branches, at the price of scribbling on up to sixteen further entries.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, row, count, word, first = args
-        size, listed = (16, _compressed) if STRIP == WIDTH else (8, _looked_up)
-        start = Vector.repeat(builder, builder.trunc(first, I32), size)
-        for shift in range(0, WIDTH, size):
-            bits = builder.and_(builder.lshr(word, I64(shift)), I64(2**size - 1))
-            at = pointer_to(context, builder, positions, array, [row, count], size)
-            builder.store((start + shift + listed(context, builder, bits)).value, at, align=4)
-            count = builder.add(count, builder.ctpop(bits))
-        return count
-
-    return types.intp(positions, types.intp, types.intp, types.uint64, types.intp), emit
 
 
 @intrinsic

@@ -36,7 +36,8 @@ from harmonium.backends.cpu.compiler import (
     inline,
     routine,
 )
-from harmonium.backends.cpu.lanes import FEATURES, STRIP, WIDTH, append_set_bits, count_set_bits, transpose_bits
+from harmonium.backends.cpu.lanes import FEATURES, STRIP, WIDTH, count_set_bits, transpose_bits
+from harmonium.backends.cpu.set_bits import MOST_SCRIBBLED, append_set_bits
 
 # A field that follows flips is summed afresh this often, before rounding errors add up.
 _STEPS_BETWEEN_FRESH_SUMS = 32
@@ -143,7 +144,8 @@ class Factor(NamedTuple):
         product, *rounded = products
         n_lines, depth = (states.n_units, states.n_rows) if transposed else (states.n_rows, states.n_units)
         n_lines = 0 if states.kind == DENSE and not rounded else padded(n_lines, WIDTH)
-        room = padded(depth, 2 * ROW_GROUP) + ROW_GROUP  # An odd number of cache lines spreads over the cache.
+        # An odd number of cache lines spreads over the cache.
+        room = padded(depth, 2 * ROW_GROUP) + MOST_SCRIBBLED + ROW_GROUP
         is_weighted = follow_flips or states.kind == SPARSE
         return cls(
             product,
@@ -200,17 +202,10 @@ def needs_rounding(held: Longs1, step: int, rows: Floats2) -> bool:
 
 @inline
 def remember_bits(left: Factor, step: int, first: int, last: int) -> None:
-    if len(left.earlier):
-        for word in range(len(left.bits)):
-            for line in range(first, last):
-                left.earlier[step & 1, word, line] = left.bits[word, line]
-
-
-@inline
-def _entries(left: Factor, bits: Words2, step: int, word: int, line: int) -> np.uint64:
-    if left.origins[left.thread, line] == FROM_EARLIER:
-        return bits[word, line] ^ left.earlier[~step & 1, word, line]
-    return bits[word, line]
+    for word in range(len(left.bits) if len(left.earlier) else 0):
+        now, kept = left.bits[word, first:last], left.earlier[step & 1, word, first:last]
+        for k in range(len(now)):
+            kept[k] = now[k]
 
 
 @routine
@@ -252,11 +247,11 @@ def _count_entries(left: Factor, bits: Words2, step: int, first: int, last: int,
         transpose_bits(left.bits, first >> 6, word * WIDTH, bits, word, first, first_bits(depth - word * WIDTH))
     may_follow = len(left.earlier) > 0 and step % _STEPS_BETWEEN_FRESH_SUMS > 0
     for line in range(first, last):
-        n_on = n_flips = 0
+        n_on, n_flips, at = 0, 0, np.uintp(line)
         for word in range(n_words):
-            n_on += count_set_bits(bits[word, line])
-            if may_follow:
-                n_flips += count_set_bits(bits[word, line] ^ left.earlier[~step & 1, word, line])
+            n_on += count_set_bits(bits[word, at])
+        for word in range(n_words if may_follow else 0):
+            n_flips += count_set_bits(bits[word, at] ^ left.earlier[~step & 1, word, at])
         follows = may_follow and n_flips < n_on
         count, origin = (n_flips, FROM_EARLIER) if follows else (n_on, FROM_NONE)
         if left.rounded.product_by_lists and depth - n_on < count:  # Lists of floats then start from none.
@@ -270,9 +265,10 @@ def _count_entries(left: Factor, bits: Words2, step: int, first: int, last: int,
 def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, n_words: int) -> None:
     positions = left.positions[left.thread]
     for line in range(first, last):
-        count = 0
+        count, follows = 0, left.origins[left.thread, line] == FROM_EARLIER
         for word in range(n_words):
-            count = append_set_bits(positions, line, count, _entries(left, bits, step, word, line), word * WIDTH)
+            news = bits[word, np.uintp(line)] ^ (left.earlier[~step & 1, word, line] if follows else np.uint64(0))
+            count = append_set_bits(positions[line], count, news, word * WIDTH, 1)
         left.counts[left.thread, line], positions[line, count] = count, n_words * WIDTH
         if len(left.coefficients):
             coefficients = left.coefficients[left.thread, line]

@@ -180,8 +180,12 @@ def _sweep(
 
 @inline
 def _caught_up(field: Any, dense: Factor, unit: int, changes: Floats2, first: int, last: int) -> Any:
-    for other in range(first, last):
-        field += load(changes, other) * dense.values[np.uintp(offset_of(dense, unit, other))]
+    while first < last:  # A unit's couplings lie side by side only within a block.
+        stop = min(last, (first | WIDTH - 1) + 1)
+        couplings = dense.values[np.uintp(offset_of(dense, unit, first)) :]
+        for k in range(stop - first):
+            field += load(changes, first + k) * couplings[k]
+        first = stop
     return field
 
 

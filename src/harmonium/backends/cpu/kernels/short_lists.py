@@ -10,14 +10,22 @@ import numpy as np
 
 from harmonium.backends.cpu.buffers import first_bits
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Ints1, Kernel, Words2, inline, routine
-from harmonium.backends.cpu.kernels.factors import FROM_EARLIER, FROM_NONE, SHORTS_HEAD, Factor, needs_rounding
-from harmonium.backends.cpu.lanes import WIDTH, absolute, append_set_bits, load, maximum, splat, store
+from harmonium.backends.cpu.kernels.factors import (
+    FROM_ALL,
+    FROM_EARLIER,
+    FROM_NONE,
+    SHORTS_HEAD,
+    Factor,
+    needs_rounding,
+)
+from harmonium.backends.cpu.lanes import WIDTH, absolute, load, maximum, splat, store
+from harmonium.backends.cpu.set_bits import append_set_bits
 from harmonium.backends.cpu.shorts import HALF, add_folded, as_floats, folded, load_folded, no_sums, plus, scale_for
 
 _AT_ONCE = 4
 _LARGEST = 2**15 // _AT_ONCE - 2
 # What comes before the folded rows: each column's step and total, and the row of zeros that pads lists.
-_STEPS, _TOTALS, _ZEROS = 0, WIDTH, SHORTS_HEAD - 1
+_STEPS, _TOTALS, _ZEROS = 0, WIDTH, (SHORTS_HEAD - 1) * HALF
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
@@ -49,7 +57,7 @@ def product_by_short_lists(
         sums = _sum_of(shorts, positions[k], 0, middles[k]) * steps
         if origins[k] != FROM_NONE:
             sums -= _sum_of(shorts, positions[k], middles[k], ends[k]) * steps
-            if origins[k] != FROM_EARLIER:
+            if origins[k] == FROM_ALL:
                 sums += load(shorts, _TOTALS)
         store(sums + (origin if len(start) and origins[k] != FROM_EARLIER else load(out, k)), out, k)
 
@@ -58,9 +66,9 @@ def product_by_short_lists(
 def _sum_of(shorts: Floats1, positions: Ints1, start: int, stop: int) -> Any:
     sums, at = no_sums(), np.uintp(start)
     while at < np.uintp(stop):
-        four = load_folded(shorts, np.int64(positions[at]) * HALF)
+        four = load_folded(shorts, positions[at])
         for k in range(1, _AT_ONCE):
-            four = plus(four, load_folded(shorts, np.int64(positions[at + np.uintp(k)]) * HALF))
+            four = plus(four, load_folded(shorts, positions[at + np.uintp(k)]))
         sums = add_folded(sums, four)
         at += np.uintp(_AT_ONCE)
     return as_floats(sums)
@@ -68,21 +76,26 @@ def _sum_of(shorts: Floats1, positions: Ints1, start: int, stop: int) -> Any:
 
 @routine
 def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, depth: int) -> None:
-    positions = left.positions[left.thread]
-    for line in range(first, last):
-        origin, count = left.origins[left.thread, line], 0
-        for takes_off in range(1 if origin == FROM_NONE else 2):
-            for word in range((depth + WIDTH - 1) >> 6 if takes_off or origin <= FROM_EARLIER else 0):
-                now, before = bits[word, line], np.uint64(0)
-                if origin != FROM_NONE:
-                    is_following = origin == FROM_EARLIER
-                    before = left.earlier[~step & 1, word, line] if is_following else first_bits(depth - word * WIDTH)
-                news = (now ^ before) & (before if takes_off else now)
-                count = append_set_bits(positions, line, count, news, SHORTS_HEAD + word * WIDTH)
-            for k in range(_AT_ONCE - 1):
-                positions[line, count + k] = _ZEROS
-            count += -count % _AT_ONCE
-            (left.counts if takes_off else left.rounded.middles)[left.thread, line] = count
+    """Of the rows' places among the shorts."""
+    n_words = (depth + WIDTH - 1) >> 6
+    for line in range(np.uintp(first), np.uintp(last)):
+        positions, origin, count = left.positions[left.thread, line], left.origins[left.thread, line], 0
+        is_following = origin == FROM_EARLIER
+        for word in range(0 if origin == FROM_ALL else n_words):
+            before = left.earlier[~step & 1, word, line] if is_following else np.uint64(0)
+            count = append_set_bits(positions, count, bits[word, line] & ~before, SHORTS_HEAD + word * WIDTH, HALF)
+        left.rounded.middles[left.thread, line] = count = _padded(positions, count)
+        for word in range(0 if origin == FROM_NONE else n_words):
+            before = left.earlier[~step & 1, word, line] if is_following else first_bits(depth - word * WIDTH)
+            count = append_set_bits(positions, count, before & ~bits[word, line], SHORTS_HEAD + word * WIDTH, HALF)
+        left.counts[left.thread, line] = _padded(positions, count)
+
+
+@inline
+def _padded(positions: Ints1, count: int) -> int:
+    for k in range(_AT_ONCE - 1):
+        positions[np.uintp(count + k)] = _ZEROS
+    return count + (-count & _AT_ONCE - 1)
 
 
 @routine
@@ -93,7 +106,7 @@ def _round_rows(shorts: Floats1, rows: Floats2) -> None:
     scale = scale_for(magnitude + totals * 0.0, _LARGEST)  # The totals carry any NaN.
     store(splat(1.0) / scale, shorts, _STEPS)
     store(totals, shorts, _TOTALS)
-    store(folded(0.0), shorts, _ZEROS * HALF)
+    store(folded(0.0), shorts, _ZEROS)
     for k in range(len(rows)):
         # Equal entries would all round the same way, and their errors add up. So the threshold varies by row.
         dither = np.float32(np.int32(np.uint32(k) * _GOLDEN)) * np.float32(0.99 * 2.0**-32)
