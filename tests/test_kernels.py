@@ -60,16 +60,42 @@ def test_field_is_the_matrix_product(backend, n_rows, n_in, n_out, kind, density
     np.testing.assert_allclose(written(program, out), expected, atol=1e-4)
 
 
+@given(st.sampled_from([65, 200]), st.sampled_from([0.0, 0.1, 0.9]), seeds)
+def test_a_field_of_data_is_right_and_the_same_in_any_batch(backend, n_in, grey_share, seed):
+    rng = np.random.default_rng(seed)
+    rows = (rng.random((150, n_in)) < rng.random((150, 1))).astype(np.float32)
+    rows[rng.random(150) < grey_share, rng.integers(n_in) :] *= rng.choice([0.5, -1, 1e-30])
+    weights = rng.normal(size=(n_in, 70))
+
+    def fields(subset):
+        program, out = backend.program(), backend.real_states(len(subset), 70)
+        program.read(states := backend.real_states(len(subset), n_in, data=True), backend.rows(rows), subset[None])
+        program.field(out, backend.zeros((70,)), [(states, backend.parameter(weights))])
+        return written(program, out)
+
+    together = fields(np.arange(150))
+    np.testing.assert_allclose(together, rows @ weights, atol=1e-4)
+    for subset in np.split(rng.permutation(150), [1, 2, 30]):
+        np.testing.assert_array_equal(fields(subset), together[subset])
+
+
 wide = st.sampled_from([65, 127, 128, 129, 200, 300])
 crowded = st.sampled_from([0.03, 0.15, 0.5, 0.9, 1.0])
 
 
+def listed_limit(bits, right):
+    """Each listed entry is off by 2⁻¹³ of its column's largest. The shorter of the two lists is taken."""
+    return 1.02 * 2**-13 * np.outer(np.minimum(bits.sum(axis=1), (1 - bits).sum(axis=1)), np.abs(right).max(axis=0))
+
+
 def assert_within_rounding(found, left, right):
-    """Each factor's entries are off by 2⁻¹⁶ of what sets their scale, in pieces of 128."""
+    """Each factor's entries are off by 2⁻¹⁶ of what sets their scale, in pieces of 128; in lists, by `listed_limit`."""
     limit = 0
     for first in range(0, len(right), 128):
         x, w = np.abs(left[:, first : first + 128]), np.abs(right[first : first + 128])
         limit += 1.02 * 2**-16 * np.outer(x.sum(axis=1) + x.max(axis=1), w.sum(axis=0))
+    if np.isin(left, (0, 1)).all():
+        limit = np.maximum(limit, listed_limit(left, right))
     np.testing.assert_array_less(np.abs(found - left @ right), limit + 1e-30)
 
 
@@ -112,6 +138,36 @@ def test_rounding_has_no_bias_and_keeps_counts_and_nan(backend, kind):
     assert abs(errors[:, :500].mean()) < 0.15 * errors[:, :500].std()
     assert kind == "dense" or np.abs(errors[:, 500:510]).max() < 2e-5
     assert np.isnan(errors[values[:, 7] > 0, -1]).all()
+
+
+@given(sizes, wide, st.sampled_from([0.03, 0.15, 0.5, 0.9]), st.sampled_from([0.02, 0.5]), st.booleans(), seeds)
+def test_sampling_rounds_only_weights_that_move_fields_little(backend, n_rows, n_in, density, change, is_huge, seed):
+    rng, program = np.random.default_rng(seed), backend.program(samples=True)
+    states, values = random_states(backend, program, rng, "binary", (n_rows, n_in), density)
+    weights, out = np.full((n_in, 130), 0.0123), backend.real_states(n_rows, 130)  # Equal ones could all round alike.
+    weights[:, :65], weights[0] = rng.normal(size=(n_in, 65)), 100 if is_huge else 7
+    program.field(out, backend.zeros((130,)), [(states, backend.parameter(weights))], follow_flips=True)
+    for step in range(34):
+        values = np.where(rng.random(values.shape) < change, rng.random(values.shape) < density, values)
+        states.assign(values)
+        program.run(step, step + 1)
+        errors = out.numpy() - values @ weights
+        assert np.abs(errors).max() < (1e-3 if is_huge else 0.03)
+        assert np.sqrt(np.mean(errors**2)) < 0.007
+
+
+def test_rounded_weights_are_renewed_after_an_update_within_the_step(backend):
+    rng, program = np.random.default_rng(0), backend.program(trains=True)
+    states, values = random_states(backend, program, rng, "binary", (100, 200), 0.15)
+    old, new = rng.normal(size=(2, 200, 300))
+    weights, outs = backend.parameter(old), [backend.real_states(100, 300) for _ in range(3)]
+    for k, out in enumerate(outs):
+        program.field(out, backend.zeros((300,)), [(states, weights)])
+        if k == 1:
+            program.blend(weights, backend.parameter(new), np.ones(1, np.float32))
+    program.run(0, 1)
+    for out, right in zip(outs, (old, old, new), strict=True):
+        np.testing.assert_allclose(out.numpy(), values @ right, atol=0.01)
 
 
 def test_the_rows_after_a_short_batch_do_not_choose_its_route(backend):

@@ -36,7 +36,7 @@ from harmonium.backends.cpu.compiler import (
     inline,
     routine,
 )
-from harmonium.backends.cpu.lanes import FEATURES, STRIP, WIDTH, count_set_bits, transpose_bits
+from harmonium.backends.cpu.lanes import FEATURES, STRIP, WIDTH, count_set_bits, load, nonzero, transpose_bits
 from harmonium.backends.cpu.set_bits import MOST_SCRIBBLED, append_set_bits
 
 # A field that follows flips is summed afresh this often, before rounding errors add up.
@@ -54,7 +54,8 @@ if STRIP == WIDTH and "+avx512vnni" not in FEATURES:  # Pairs are then multiplie
 PIECE = 128  # Rows of the right factor that are rounded together.
 SHORTS_HEAD = 5  # Rows before those of a block that is rounded for lists.
 _MOST_SHORTS = 2**18  # Of these rows. More could overflow their sum.
-WHOLE, LISTED, ROUNDED, SHORT_LISTS = range(4)  # How a product goes.
+WHOLE, LISTED, MIXED, ROUNDED, SHORT_LISTS = range(5)  # How a product goes. MIXED: some lines by lists, some by tables.
+_CROWDED = 0.35  # From this share of ones on, a row of data that holds no other values goes by tables.
 FROM_NONE, FROM_EARLIER, FROM_ALL = range(3)  # The units that are on at the origin, from which a line lists changes.
 
 
@@ -122,12 +123,12 @@ class Factor(NamedTuple):
     block_size: int
     earlier: Words3  # When following flips: the bits of the last step, at its parity.
     thread: Thread
-    turned: Words3  # The transposed bits.
+    turned: Words3  # The transposed bits, or else those of the crowded lines.
     positions: Ints3  # Each line's non-zero entries, and then one that lies beyond all.
     coefficients: Floats3  # Their values; empty where all are one.
     counts: Ints2
     origins: Ints2
-    prepared: Longs2  # By a task's first line / 4: 4 · (step + 1) + its route.
+    prepared: Longs2  # By a task's first line / 4: 8 · (step + 1) + its route.
     rounded: Rounded
 
     @classmethod
@@ -147,6 +148,7 @@ class Factor(NamedTuple):
         # An odd number of cache lines spreads over the cache.
         room = padded(depth, 2 * ROW_GROUP) + MOST_SCRIBBLED + ROW_GROUP
         is_weighted = follow_flips or states.kind == SPARSE
+        is_turned = transposed or (states.kind == SPARSE and not rounded and depth > WIDTH)
         return cls(
             product,
             states.kind,
@@ -156,7 +158,7 @@ class Factor(NamedTuple):
             states.values.shape[1] * WIDTH,
             aligned_zeros((2 * follow_flips, *states.bits.shape), np.uint64),
             0,
-            aligned_zeros((n_threads, n_groups(depth, WIDTH) * transposed, n_lines), np.uint64),
+            aligned_zeros((n_threads, n_groups(depth, WIDTH) * is_turned, n_lines), np.uint64),
             np.empty((n_threads * (states.kind != DENSE), n_lines, room), np.int32),
             np.empty((n_threads * is_weighted, n_lines, room), np.float32),
             aligned_zeros((n_threads, n_lines), np.int32),
@@ -233,10 +235,28 @@ def choose_route(left: Factor, step: int, first: int, last: int, depth: int) -> 
             by_pieces += _ROUNDED_ENTRY * min(2 * n_entries, n_lines * depth)
     if min(by_shorts, by_pieces) < min(by_lists, whole):
         return SHORT_LISTS if by_shorts < by_pieces else ROUNDED
-    if left.kind == DENSE or whole <= by_lists:
+    is_mixed = not left.transposed and left.turned.shape[1] > 0 and _mark_crowded(left, first, last, depth)
+    if left.kind == DENSE or (whole <= by_lists and not is_mixed):
         return WHOLE
-    _make_lists(left, bits, step, first, last, n_words)
-    return LISTED
+    _make_lists(left, bits, step, first, last, n_words, is_mixed)
+    return MIXED if is_mixed else LISTED
+
+
+@inline
+def _mark_crowded(left: Factor, first: int, last: int, depth: int) -> bool:
+    """Tables add in another order, so a row's own values must decide, and never its batch."""
+    has_any = False
+    for line in range(first, last):
+        is_crowded = left.counts[left.thread, line] > _CROWDED * depth
+        for word in range(len(left.bits)):
+            if is_crowded:
+                is_crowded = (
+                    nonzero(load(left.values, offset_of(left, line, word * WIDTH)) - 1.0) == ~left.bits[word, line]
+                )
+        for word in range(len(left.bits)):
+            left.turned[left.thread, word, line] = left.bits[word, line] if is_crowded else np.uint64(0)
+        has_any |= is_crowded
+    return has_any
 
 
 @inline
@@ -256,18 +276,19 @@ def _count_entries(left: Factor, bits: Words2, step: int, first: int, last: int,
         count, origin = (n_flips, FROM_EARLIER) if follows else (n_on, FROM_NONE)
         if left.rounded.product_by_lists and depth - n_on < count:  # Lists of floats then start from none.
             count, origin = depth - n_on, FROM_ALL
-        left.origins[left.thread, line] = origin
+        left.origins[left.thread, line], left.counts[left.thread, line] = origin, n_on
         n_entries, n_shorts = n_entries + (n_on if origin == FROM_ALL else count), n_shorts + count
     return n_entries, n_shorts
 
 
 @inline
-def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, n_words: int) -> None:
+def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, n_words: int, is_mixed: bool) -> None:
     positions = left.positions[left.thread]
     for line in range(first, last):
         count, follows = 0, left.origins[left.thread, line] == FROM_EARLIER
         for word in range(n_words):
             news = bits[word, np.uintp(line)] ^ (left.earlier[~step & 1, word, line] if follows else np.uint64(0))
+            news ^= left.turned[left.thread, word, line] if is_mixed else np.uint64(0)
             count = append_set_bits(positions[line], count, news, word * WIDTH, 1)
         left.counts[left.thread, line], positions[line, count] = count, n_words * WIDTH
         if len(left.coefficients):

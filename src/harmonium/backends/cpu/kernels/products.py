@@ -2,7 +2,7 @@
 
 Each task takes the cheapest of three routes: add only the tile's rows whose state is not zero; look up
 sums of four rows in a table ("four Russians"); or multiply densely in registers. The first and last add
-in the same order, so for real values the route does not change the result. Training has a fourth, in `rounded`.
+in the same order, so for real values the route does not change the result. `rounded` and `short_lists` have more.
 """
 
 from typing import Any
@@ -16,6 +16,7 @@ from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, W
 from harmonium.backends.cpu.kernels.factors import (
     FROM_EARLIER,
     LISTED,
+    MIXED,
     ROUNDED,
     SHORT_LISTS,
     WHOLE,
@@ -81,23 +82,25 @@ def product(
     """What `add_product` calls. Each thread makes the lines ready once in a step."""
     route, is_new, origin = WHOLE, False, load(start) if len(start) else splat(0.0)
     if left.kind != DENSE or left.rounded.product:
-        is_new = left.prepared[left.thread, first >> 2] >> 2 != step + 1
+        is_new = left.prepared[left.thread, first >> 2] >> 3 != step + 1
         if is_new:
-            left.prepared[left.thread, first >> 2] = 4 * (step + 1) + choose_route(left, step, first, last, depth)
-        route = left.prepared[left.thread, first >> 2] & 3
-    if route == LISTED:
-        _add_by_lists(out, origin, len(start) == 0, left, first, last, right, depth)
-        return
+            left.prepared[left.thread, first >> 2] = 8 * (step + 1) + choose_route(left, step, first, last, depth)
+        route = left.prepared[left.thread, first >> 2] & 7
     if route == SHORT_LISTS:
         arguments = out, start, left, is_new, first, last, right, depth
         call(left.rounded.product_by_lists, step, block, left.thread, arguments)
         return
-    for k in range(last - first if len(start) else 0):
-        store(origin, out, k)
+    if route in (LISTED, MIXED):
+        _add_by_lists(out, origin, len(start) == 0, left, first, last, right, depth)
+        if route == LISTED:
+            return
+    elif len(start):
+        for k in range(last - first):
+            store(origin, out, k)
     if route == ROUNDED:
         call(left.rounded.product, step, 0, left.thread, (out, left, is_new, first, last, right, depth))
-    elif left.kind == BINARY:
-        bits = left.turned[left.thread] if left.transposed else left.bits
+    elif left.kind == BINARY or route == MIXED:
+        bits = left.turned[left.thread] if left.transposed or route == MIXED else left.bits
         for lane in range(0, min(width, WIDTH), STRIP):
             _add_by_table(out, bits, first, last, right, depth, lane)
     else:
@@ -154,6 +157,8 @@ def _add_by_table(out: Floats2, bits: Words2, first: int, last: int, right: Floa
         for k in range(len(words)):
             # The next table's rows, a cache line at a time.
             prefetch(right, start + 4 * _GROUPS + k // (STRIP // 16), lane + k % (STRIP // 16) * 16)
+            if not words[k]:
+                continue
             code, sums = np.int64(words[k] >> np.uint64(start & 63)), load_strip(strips, k)
             for four in range(_GROUPS // 4):
                 if four < n_fours:
