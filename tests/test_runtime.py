@@ -1,10 +1,11 @@
 """Threads, forks, imports, and compiling for other processors."""
 
+import ctypes
+import errno
 import multiprocessing
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -14,6 +15,7 @@ import pytest
 
 import harmonium as hm
 from harmonium.backends import get_backend
+from harmonium.backends.cpu import scheduler
 
 
 def fitted_weights(seed):
@@ -48,9 +50,13 @@ def test_the_host_programs_state_is_left_alone(tmp_path):
 
 def test_a_system_that_grants_no_threads_gives_the_same_model(monkeypatch):
     expected = fitted_weights(0)
-    monkeypatch.setattr(threading.Thread, "start", mock.Mock(side_effect=RuntimeError("can't start new thread")))
+    refuse = mock.Mock(return_value=errno.EAGAIN)
+    stand_in = ctypes.CFUNCTYPE(ctypes.c_int)(refuse)
+    monkeypatch.setattr(
+        scheduler, "SYSTEM", scheduler.SYSTEM._replace(start=ctypes.cast(stand_in, ctypes.c_void_p).value)
+    )
     np.testing.assert_array_equal(fitted_weights(0), expected)
-    assert threading.Thread.start.called
+    assert refuse.called
 
 
 @pytest.mark.parametrize(("size", "n_rows", "n_threads"), [(16, 10, 1), (2_048, 1_024, 64)])

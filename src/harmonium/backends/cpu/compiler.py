@@ -28,7 +28,6 @@ from numba.extending import intrinsic
 from harmonium import formulas
 from harmonium.backends.cpu.lanes import array_at
 from harmonium.backends.cpu.linking import HelperCompiler, cached_code
-from harmonium.backends.cpu.threads import started
 from harmonium.backends.cpu.vector import F64, I64
 
 type Floats1 = Annotated[np.ndarray, np.float32, 1]
@@ -118,7 +117,8 @@ def compile_kernels() -> None:
             compile_missing()
 
     try:
-        for thread in started([try_aside]):
+        with suppress(RuntimeError):  # The system grants no thread.
+            (thread := threading.Thread(target=try_aside)).start()
             thread.join()
         compile_missing()
     finally:

@@ -44,9 +44,7 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         for first in range(start, stop, self.steps_per_slice):
             n_steps = min(self.steps_per_slice, stop - first)
             useful = threads_worth_starting(n_steps * self._cycles, n_steps * len(calls))
-            scheduler.run(
-                calls, first, first + n_steps, min(self._n_threads, self._most_tasks, useful), self._kept_alive
-            )
+            scheduler.run(calls, first, first + n_steps, min(self._n_threads, self._most_tasks, useful))
 
     def call(self, kernel: Kernel, n_tasks: int, cycles: float, *arguments: Any) -> None:
         """Record a kernel. `cycles` is its rough cost, which sets thread counts but never results."""

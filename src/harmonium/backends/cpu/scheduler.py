@@ -6,20 +6,17 @@ of the others', so a thread that the system has put aside holds up nothing but t
 """
 
 import ctypes
-import sys
-from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from harmonium.backends.cpu.calls import call_packed
-from harmonium.backends.cpu.compiler import Kernel, Longs2, Thread, address_of, inline
+from harmonium.backends.cpu.compiler import Kernel, Longs1, Longs2, address_of, inline
 from harmonium.backends.cpu.lanes import pointer_to
-from harmonium.backends.cpu.threads import started
-from harmonium.backends.cpu.vector import I32, I64
+from harmonium.backends.cpu.system_threads import SYSTEM, SystemCalls, give_way, join_thread, start_thread
+from harmonium.backends.cpu.vector import I64
 
 # A call's row: the kernel, its packed arguments, its tasks, the steps between its runs, and how many
 # calls, from this one on, each task runs in one go. That is zero for those that an earlier call runs.
@@ -30,28 +27,17 @@ _WORDS_APART = 16  # Counters on separate cache lines do not slow each other.
 _TASK_BITS = 28
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
 
-if sys.platform == "win32":
-    _YIELD = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
-else:
-    _YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 
-
-def run(calls: Longs2, start: int, stop: int, n_threads: int, buffers: Any) -> None:
-    """Each row of `calls` has the columns named above; `buffers` is whatever the kernels point into."""
-    counters = np.zeros((n_threads + 1, _WORDS_APART), np.int64)
-    words = _work.pack(0, calls, counters, stop, _YIELD)
-
-    # The default argument keeps the memory alive even if a second interrupt abandons the threads.
-    def work(thread: int, memory: Any = (calls, counters, buffers)) -> None:
-        _KERNEL(_work.address)(address_of(words), start, 0, thread)
-
-    try:
-        helpers = started(partial(work, thread) for thread in range(1, n_threads))
-    finally:
-        # An interrupt must not leave steps half done, or kernels running on freed arrays.
-        work(0)
-    for helper in helpers:
-        helper.join()
+def run(calls: Longs2, start: int, stop: int, n_threads: int) -> None:
+    """Each row of `calls` has the columns named above. The threads end within one call, which nothing interrupts."""
+    counters = np.zeros((n_threads + 2, _WORDS_APART), np.int64)
+    work, function = _work.pack(calls, counters, start, stop, SYSTEM), _work.address
+    if n_threads > 1:
+        handles = np.zeros(n_threads - 1, np.int64)
+        words = _work_together.pack(function, address_of(work), handles, SYSTEM)
+        _KERNEL(_work_together.address)(address_of(words), 0, 0, 0)
+    else:
+        _KERNEL(function)(address_of(work), 0, 0, 0)
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -83,14 +69,6 @@ def _swap(_: Any, counters: Any, row: Any, expected: Any, new: Any) -> Any:
     return types.boolean(counters, types.intp, types.int64, types.int64), emit
 
 
-@intrinsic
-def _call_system(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.call(builder.inttoptr(args[0], ir.FunctionType(I32, []).as_pointer()), [])
-
-    return types.int32(types.int64), emit
-
-
 @inline
 def _claim(counters: Longs2, owner: int, phase: int, share: int) -> int:
     """The next free task of `owner`'s share, or −1. A counter holds its phase above its count."""
@@ -105,10 +83,20 @@ def _claim(counters: Longs2, owner: int, phase: int, share: int) -> int:
 
 
 @Kernel
-def _work(
-    start: int, _task: int, thread: Thread, calls: Longs2, counters: Longs2, stop: int, yield_address: int
-) -> None:
-    n_threads = len(counters) - 1  # The last counter is the number of finished tasks.
+def _work_together(_step: int, _task: int, function: int, words: int, handles: Longs1, system: SystemCalls) -> None:
+    for k in range(len(handles)):
+        start_thread(system, handles[k:], function, words)
+    call_packed(function, 0, 0, 0, words)
+    for handle in handles:
+        if handle:
+            join_thread(system, handle)
+
+
+@Kernel
+def _work(_step: int, _task: int, calls: Longs2, counters: Longs2, start: int, stop: int, system: SystemCalls) -> None:
+    """A new thread gets only the packed arguments, so the first two mean nothing."""
+    n_threads = len(counters) - 2  # The last two count the finished tasks, and the threads that have come.
+    thread = _add(counters, n_threads + 1, 1)
     phase = due = 0
     for step in range(start, stop):
         for call in range(len(calls)):
@@ -132,4 +120,4 @@ def _work(
             while _read(counters, n_threads) < due:
                 spins += 1
                 if spins > _SPINS_BEFORE_YIELDING:
-                    _call_system(yield_address)
+                    give_way(system)

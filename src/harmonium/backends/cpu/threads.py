@@ -1,11 +1,8 @@
-"""How many threads to use, and starting them."""
+"""How many threads to use."""
 
 import functools
 import math
 import os
-import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 import joblib
 
@@ -34,14 +31,3 @@ def elapsed_cycles(cycles: float, n_tasks: int, n_threads: int) -> float:
     """How long a kernel takes when it is shared."""
     n_sharers = max(1, min(n_tasks, n_threads, int(_usable_cores())))
     return min(cycles, cycles / n_sharers + _MEETING_AFTER_A_KERNEL * n_sharers)
-
-
-def started(jobs: Iterable[Callable[[], None]]) -> list[threading.Thread]:
-    """A thread for each job, as far as the system grants them. The caller does what is left undone."""
-    threads = []
-    with suppress(RuntimeError):
-        for job in jobs:
-            thread = threading.Thread(target=job)
-            thread.start()
-            threads.append(thread)
-    return threads
