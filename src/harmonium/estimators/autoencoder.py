@@ -6,7 +6,8 @@ import numpy as np
 
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
-from harmonium.estimators.deep import Call, PublicParameter
+from harmonium.estimators.deep_call import Call
+from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.estimators.piecewise import piecewise
 from harmonium.formulas.units import GAUSSIAN, Units

@@ -11,7 +11,7 @@ from harmonium.data.large.target_column import split_target
 from harmonium.data.schema import listed
 from harmonium.data.targets import one_hot, read_labels
 from harmonium.estimators import deep_defaults
-from harmonium.estimators.deep import Call
+from harmonium.estimators.deep_call import Call
 from harmonium.estimators.network_files import describe_belief, restore_belief
 from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.predictor import DeepPredictor

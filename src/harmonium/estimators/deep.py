@@ -3,14 +3,14 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from harmonium.backends import Backend, Rows, current_ranks
+from harmonium.backends import Rows, current_ranks
 from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import frame_library
@@ -30,9 +30,11 @@ from harmonium.estimators.checks import (
     check_seed,
     is_auto,
 )
+from harmonium.estimators.deep_call import Call
+from harmonium.estimators.editable import EditableModel, unshared
 from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.rbm import RBM
-from harmonium.estimators.resumable import ResumableModel, has_learned
+from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.stacking import complete_stack, train_stack
 from harmonium.learning.backpropagation import Backpropagation
 from harmonium.learning.epochs import Pool
@@ -41,7 +43,6 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
 from harmonium.learning.up_down import UpDown
-from harmonium.learning.windows import in_order
 from harmonium.model.belief_network import BeliefNetwork
 from harmonium.model.machine import VISIBLE, Machine
 from harmonium.model.network import Network
@@ -49,75 +50,15 @@ from harmonium.sampling.base_rates import column_means
 from harmonium.sampling.belief import draw_from_belief
 from harmonium.sampling.forward import forward_means
 
-_ROWS_FOR_MOMENTS, _ROWS_AFTER_INTERRUPT = 5_000, 500
 _LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
 
-@dataclass
-class Call:
-    """One call of `fit`, checked."""
-
-    X: Any
-    table: Encoded
-    sample_weight: np.ndarray | None
-    targets: Rows | None
-    pool: Pool  # The rows to fine-tune on: those that have a target, if any do.
-    fixed: dict[str, Any]
-    seed: int
-    streaming: bool
-    stages: Stages | None = None
-    # What pretraining has made so far: estimators, lowest first, and by name the networks of later stages.
-    machines: list[Any] = field(default_factory=list)
-    networks: dict[str, Any] = field(default_factory=dict)
-    is_interrupted: bool = False  # Then the stages give what they have, and train no further.
-
-    @property
-    def n_rows(self) -> int:
-        """For pretraining, with a whole-number weight as that many rows."""
-        return len(in_order(self.table.n_rows, self.sample_weight))
-
-    @property
-    def some_rows(self) -> np.ndarray:
-        return self.pool.spread(min(len(self.pool.members), _ROWS_FOR_MOMENTS))
-
-    def inputs(self, derive: Callable[[Encoded], Rows]) -> Rows:
-        """What `derive` makes of the table. For a streamed one, that is done again for each window."""
-        return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
-
-    def some_inputs(self, backend: Backend, derive: Callable[[Encoded], Rows]) -> tuple[Rows, np.ndarray]:
-        """Inputs, and the rows among them to take moments of. Ctrl-C leaves no time to derive them all."""
-        if not self.is_interrupted:
-            return self.inputs(derive), self.some_rows
-        table, subset = self.table, self.pool.spread(min(len(self.pool.members), _ROWS_AFTER_INTERRUPT))
-        if isinstance(table, Staging):
-            return self.inputs(derive), subset
-        matrix, gaps = table.matrix[subset], None if table.gaps is None else table.gaps[subset]
-        rows = backend.rows(matrix, table.rows.source.scale)
-        return derive(replace(table, rows=rows, matrix=matrix, gaps=gaps)), np.arange(len(subset))
-
-
-class PublicParameter:
-    """Becomes an ordinary attribute when it is first read, so that edits to a list of arrays last."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, estimator: DeepModel | None, owner: type) -> Any:
-        if estimator is None:
-            return self
-        check_is_fitted(estimator)
-        return estimator.__dict__.setdefault(self._name, estimator._views(estimator._model)[self._name])
-
-
-class DeepModel(ResumableModel):
+class DeepModel(EditableModel):
     _STRETCHES: ClassVar[bool] = True
-    # The public ones. Each is a `PublicParameter`, so only those in `vars(self)` can have been edited.
-    _PARAMETERS: ClassVar[tuple[str, ...]] = "weights_", "biases_"
     hidden_layer_sizes_: tuple[int, ...]
     base_rates_: np.ndarray
     input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
-    _model: Any  # What fine-tuning trains: a `Network` or a `BeliefNetwork`.
 
     def __init__(
         self,
@@ -164,10 +105,6 @@ class DeepModel(ResumableModel):
 
     def _default_sizes(self) -> tuple[int, ...]:
         raise NotImplementedError
-
-    def _views(self, model: Any) -> dict[str, Any]:
-        """For each of `_PARAMETERS`, an array or a list of them, which share their memory with `model`."""
-        return {"weights_": model.weights, "biases_": model.biases}
 
     def _pretrain(self, call: Call) -> Any:
         """The model that fine-tuning starts from."""
@@ -226,7 +163,7 @@ class DeepModel(ResumableModel):
         has_layers = self.input_model_ is not None or any(map(has_learned, call.machines))
         if has_layers and not has_learned(self) and current_ranks().count == 1:
             call.is_interrupted = True
-            self._set_model(_unshared(self._pretrain(call)))
+            self._set_model(unshared(self._pretrain(call)))
             self._training = TrainingState(call.seed)
 
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
@@ -405,41 +342,6 @@ class DeepModel(ResumableModel):
     def __sklearn_is_fitted__(self) -> bool:
         return has_learned(self)
 
-    def _fitted_model(self) -> Any:
-        """With the user's edits, which are checked anew each time."""
-        check_is_fitted(self)
-        if vars(self).keys().isdisjoint(self._PARAMETERS):
-            return self._model
-        if all(own.__array_interface__ == given.__array_interface__ for own, given in self._edits(self._model)):
-            return self._model
-        model = _unshared(self._model)
-        for own, given in self._edits(model):
-            own[...] = given
-        return model
-
-    def _edits(self, model: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of one of the model's arrays and its public counterpart."""
-        pairs = []
-        for name, own in self._views(model).items():
-            given = vars(self).get(name, own)
-            if given is own:
-                continue
-            if isinstance(own, np.ndarray):
-                pairs.append((own, check_parameter(name, given, own.shape)))
-            elif not isinstance(given, list | tuple) or len(given) != len(own):
-                raise ValueError(f"{name} must be a list of {len(own)} arrays, to match the model's layers.")
-            else:
-                pairs += [(x, check_parameter(f"{name}[{k}]", given[k], x.shape)) for k, x in enumerate(own)]
-        return pairs
-
-    def _set_model(self, model: Any) -> None:
-        self._model = model
-        for name in self._PARAMETERS:
-            self.__dict__.pop(name, None)
-
-    def _parameters(self) -> list[np.ndarray]:
-        return list(self._fitted_model().parameters)
-
     def _document_so_far(self) -> dict[str, Any]:
         return {"is_pretraining": True} if self._training is None else self._document()
 
@@ -468,10 +370,6 @@ class DeepModel(ResumableModel):
 
     def _input_model_class(self) -> Any:
         return RBM
-
-
-def _unshared(model: Any) -> Any:
-    return model.with_parameters([values.copy() for values in model.parameters])
 
 
 def _count_overshoots(values: np.ndarray) -> int:

@@ -13,8 +13,10 @@ from harmonium.data.targets import labelled_weights, without_targets
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.checkpoint import stage_of
 from harmonium.estimators.checks import check_choice, check_number, check_row_weights, is_auto
-from harmonium.estimators.deep import Call, DeepModel, PublicParameter
+from harmonium.estimators.deep import DeepModel
 from harmonium.estimators.deep_boltzmann_machine import DeepBoltzmannMachine
+from harmonium.estimators.deep_call import Call
+from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
 from harmonium.learning.backpropagation import Backpropagation
