@@ -32,10 +32,11 @@ def test_the_same_test_rejects_wrong_samplers(fault):
     assert (chance_of_fit(v, ORACLE.p) > LEVEL) == (fault is None)
 
 
-def test_units_in_different_blocks_are_drawn_independently():
+@pytest.mark.parametrize("other_biases", [0.0, -2.0])  # With few units on, the weights are rounded.
+def test_units_in_different_blocks_are_drawn_independently(other_biases):
     # The small model's units are scattered over several blocks of an otherwise uncoupled large one.
     visible, hidden = [0, 63, 64, 65, 128, 149], [0, 1, 64, 129]
-    w, a, b = np.zeros((150, 130)), np.zeros(150), np.zeros(130)
+    w, a, b = np.zeros((150, 130)), np.full(150, other_biases), np.full(130, other_biases)
     w[np.ix_(visible, hidden)], a[visible], b[hidden] = PARAMETERS
     samples = hm.RBM.from_parameters(w, a, b).sample(20_000, n_steps=40, random_state=0)
     assert chance_of_fit(samples[:, visible], ORACLE.p) > LEVEL

@@ -13,18 +13,8 @@ from numba import types
 from harmonium.backends.cpu.buffers import BINARY, DENSE, MOST_TILE_ROWS, States, tile_of
 from harmonium.backends.cpu.calls import call
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline
-from harmonium.backends.cpu.kernels.factors import (
-    FROM_EARLIER,
-    LISTED,
-    MIXED,
-    ROUNDED,
-    SHORT_LISTS,
-    WHOLE,
-    Factor,
-    choose_route,
-    offset_of,
-    remember_bits,
-)
+from harmonium.backends.cpu.kernels.factors import FROM_EARLIER, Factor, offset_of, remember_bits
+from harmonium.backends.cpu.kernels.routes import LISTED, MIXED, ROUNDED, SHORT_LISTS, WHOLE, choose_route
 from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.

@@ -1,4 +1,4 @@
-"""The product in 16-bit whole numbers, which training takes where it is faster.
+"""Tables and dense products in 16-bit whole numbers, which training takes where they are faster.
 
 The right factor is rounded 128 rows at a time, with a scale for each column at which no sum of its entries can
 overflow. Sums are then exact, so the only error is that rounding: for each entry, about 2⁻¹⁶ of its column's summed
