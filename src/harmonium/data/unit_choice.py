@@ -158,12 +158,15 @@ def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     runs = [numbers[rows] for rows in cached_runs(numbers)]
     peaks = np.fmax.reduce([np.fmax.reduce(np.abs(run), axis=0) for run in runs]).astype(np.float64)
     peaks[~(peaks > 0)] = 1
-    counts = np.maximum(len(numbers) - np.isnan(numbers).sum(axis=0), 1)
+    n_gaps = sum(gaps.sum(axis=0) for gaps in map(np.isnan, runs) if gaps.any())
+    counts, has_gaps = np.maximum(len(numbers) - n_gaps, 1), np.any(n_gaps)
 
     def distances(run: np.ndarray, centres: Any) -> np.ndarray:
-        values = run / peaks  # Squares would overflow or vanish on extreme scales.
+        values = run.astype(np.float64)  # NumPy is slow to divide across types.
+        values /= peaks  # Squares would overflow or vanish on extreme scales. This also keeps constant columns exact.
         values -= centres
-        values[np.isnan(run)] = 0
+        if has_gaps:
+            values[np.isnan(run)] = 0
         return values
 
     means = sum(distances(run, 0).sum(axis=0) for run in runs) / counts
