@@ -60,9 +60,23 @@ def test_networks_learn_from_faint_columns(offset, tmp_path):
     model = hm.load(tmp_path / "model")
     assert model.visible_units_ == ["binary"] * 3
     assert model.score(X[200:], y[200:]) > 0.95
-    assert (hm.DeepAutoencoder((32, 3), **settings).fit(X).reconstruct(X) - X).std() < X.std() / 3
-    with pytest.warns(UserWarning, match=r"3 cells.*clipped"):
-        model.predict(X[:1] + 0.1)
+    beyond = offset + np.array([[0.005, 0.01, 0.005], [0.005, 0.013, 0.005]])
+    assert np.diff(model.predict(beyond)) > 0.3  # The true gain is 0.6.
+
+    autoencoder = hm.DeepAutoencoder((32, 3), **settings).fit(X)
+    assert (autoencoder.reconstruct(X) - X).std() < X.std() / 3
+    assert autoencoder.reconstruction_error(X[:1] + 0.1) > 100 * autoencoder.reconstruction_error(X).max()
+    with pytest.warns(UserWarning, match=r"900 cells.*clipped"):
+        autoencoder.set_params(warm_start=True, n_epochs=1).fit(X + 0.1)
+
+
+def test_a_rare_value_outside_a_streams_sample_ends_the_stretching_of_its_column(monkeypatch, tmp_path):
+    monkeypatch.setattr("harmonium.data.large.tables.LargeTable.sample_numbers", lambda _: np.arange(100))
+    X = np.random.default_rng(0).random((300, 3)) * 0.01
+    X[250, 0] = 0.9
+    np.save(tmp_path / "shard.npy", X)
+    model = hm.DeepAutoencoder(2, n_epochs=1, pretraining_epochs=1).fit(tmp_path)
+    np.testing.assert_allclose(model.encoding_.ranges[1], [1, 0.01, 0.01], rtol=0.1)
 
 
 def test_images_are_not_stretched(grey_digits):

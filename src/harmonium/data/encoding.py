@@ -75,12 +75,12 @@ class Encoding(Schema):
             encoding.alphabet = next((name for name in ALPHABET_NAMES if list(name) == list(encoding.lists[0])), None)
         return encoding
 
-    def stretched(self, backend: Backend, table: Encoded) -> tuple[Self, Encoded]:
+    def stretched(self, backend: Backend, table: Encoded, least_share: float) -> tuple[Self, Encoded]:
         """With the faint columns of a dense training table in [0, 1] spread over their units' range."""
         numbers = table.cells.numbers
         if not (self.is_plain and self.pixel_scale == 1 and table.rows.is_grey) or sparse.issparse(numbers):
             return self, table
-        if (ranges := unit_choice.faint_ranges(numbers)) is None:
+        if (ranges := unit_choice.faint_ranges(numbers, least_share)) is None:
             return self, table
         encoding = replace(self, ranges=ranges)
         return encoding, encoding._encode_cells(backend, table.table, table.positions, table.cells)

@@ -15,7 +15,6 @@ from harmonium.model.matrices import cached_runs
 _MOST_DENSE_STATES = 2**22
 _FEWEST_UNITS_PER_ENTRY = 4  # From here on, CSR takes at most half the memory.
 _FLOAT32_ERROR = 1e-7
-_USUAL_OVERSHOOT = 1 / 4  # Of a column's span. Some new rows always pass the extremes of the training rows.
 
 
 def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
@@ -23,17 +22,7 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
     states, gaps, is_unseen = known_states(schema, cells)
     if is_unseen.any():
         _report_unseen(schema, cells, is_unseen)
-    if schema.ranges is not None:
-        shades, (lows, highs) = cells.numbers[:, as_index(schema.plains)], schema.ranges
-        slack = _USUAL_OVERSHOOT * (highs - lows)
-        if n_cells := np.count_nonzero((shades < lows - slack) | (shades > highs + slack)):
-            warn_of_clipping(int(n_cells), "well outside the range of the training rows")
     return states, gaps
-
-
-def warn_of_clipping(n_cells: int, where: str) -> None:
-    message = f"{n_cells:,} cells lie {where}, and are clipped. To extrapolate, fit with visible='gaussian'."
-    warnings.warn(message, stacklevel=5)
 
 
 def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -47,7 +36,7 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
         states[:, plains] = plain = numbers[:, plains] / np.float32(schema.pixel_scale)
         if schema.ranges is not None:
             lows, highs = schema.ranges
-            states[:, plains] = ((plain - lows) / (highs - lows)).clip(0, 1)
+            states[:, plains] = (plain - lows) / (highs - lows)  # Not clipped: a network extrapolates.
     is_unseen = np.zeros(numbers.shape, bool)
     is_unseen[:, plains] = (plain < -ROUNDING) | (plain > 1 + ROUNDING)
     for column, text in cells.words.items():
@@ -78,6 +67,11 @@ def standardised(schema: Schema, numbers: np.ndarray) -> np.ndarray:
     states -= schema.means
     states /= schema.deviations
     return states
+
+
+def overshoots(states: np.ndarray) -> np.ndarray:
+    """Positive where a stretched column's state lies well outside its range. Some new rows always pass it a little."""
+    return np.asarray(np.abs(states - 0.5) - 0.75)
 
 
 def check_numeric(schema: Schema, cells: Cells) -> None:

@@ -132,8 +132,10 @@ def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
     return np.logical_or.reduce((numbers > 0) & (numbers < pixel_scale))
 
 
-def faint_ranges(shades: np.ndarray) -> np.ndarray | None:
-    """Each column's ends: 0 and 1, unless it varies too little for a network to learn from. None if all are so wide.
+def faint_ranges(shades: np.ndarray, least_share: float) -> np.ndarray | None:
+    """Each column's ends: 0 and 1, unless it varies too little for a network to learn from.
+
+    None unless more than `least_share` of the columns that vary are so faint.
 
     The rim of an image varies little too, but it is mostly zero, and the other pixels vary much.
     """
@@ -148,7 +150,7 @@ def faint_ranges(shades: np.ndarray) -> np.ndarray | None:
     is_faint = varies & (spans < _FAINT_SPAN)
     if np.count_nonzero(is_faint) < np.count_nonzero(varies) / 2:
         is_faint[is_faint] = np.count_nonzero(shades[:, is_faint] > 0, axis=0) > len(shades) / 2
-    if not is_faint.any():
+    if np.count_nonzero(is_faint) <= least_share * np.count_nonzero(varies):
         return None
     return np.where(is_faint, [lows, highs], [[0], [1]])
 

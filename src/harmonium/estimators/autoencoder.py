@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from harmonium.backends import Rows
+from harmonium.data.encoding import Encoded
+from harmonium.data.states import overshoots
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
+from harmonium.estimators.deep import warn_of_clipping
 from harmonium.estimators.deep_call import Call
 from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
@@ -56,7 +60,8 @@ class DeepAutoencoder(CodingModel):
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Each row's squared error over its known cells.
 
-        Pixels count from 0 to 1, real columns in standard deviations, and categories as one-hot probabilities.
+        Pixels count from 0 to 1, real columns in standard deviations, stretched ones in their spans, and categories as
+        one-hot probabilities.
         """
         table = self._encode_inputs(X)
         states = forward_means(self._backend(), Network.of_inputs(self.encoding_.units), table.rows)
@@ -81,7 +86,15 @@ class DeepAutoencoder(CodingModel):
 
     def _fine_tune(self, call: Call) -> None:
         rows = call.inputs(self._filled)
-        self._backpropagate(call, self._model, rows, rows, [0.0] * self._model.last, is_last=True)
+        targets = rows if self.encoding_.ranges is None else call.inputs(self._reachable)
+        self._backpropagate(call, self._model, rows, targets, [0.0] * self._model.last, is_last=True)
+
+    def _reachable(self, table: Encoded) -> Rows:
+        """Later rows may pass the range of a stretched column, which its logistic output cannot."""
+        states = forward_means(self._backend(), Network.of_inputs(self.encoding_.units), self._filled(table))
+        if n_cells := np.count_nonzero(overshoots(states) > 0):
+            warn_of_clipping(int(n_cells), "well outside the range that this autoencoder can reconstruct")
+        return self._backend().rows(states.clip(0, 1))
 
     def _describe_model(self) -> dict[str, Any]:
         return {"network": describe_chain(self._fitted_model())}

@@ -43,8 +43,6 @@ class DeepBeliefNetwork(CodingModel):
         True
     """
 
-    _STRETCHES = False  # Its likelihood is that of the cells themselves, as probabilities.
-
     _PARAMETERS = "weights_", "visible_bias_", "hidden_biases_", "recognition_weights_", "recognition_biases_"
     weights_ = PublicParameter()
     visible_bias_ = PublicParameter()
@@ -128,6 +126,9 @@ class DeepBeliefNetwork(CodingModel):
             "recognition_weights_": model.recognition.weights,
             "recognition_biases_": model.recognition.biases,
         }
+
+    def _faint_share(self) -> float:
+        return 1.0  # Never, as its likelihood is that of the cells themselves.
 
     def _is_shallow(self) -> bool:
         return not self._fitted_model().recognition.hidden

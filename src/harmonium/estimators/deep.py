@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +16,6 @@ from harmonium.data.columns import is_whole
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import frame_library
 from harmonium.data.large.staging import Staging, rows_for_others
-from harmonium.data.states import warn_of_clipping
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
@@ -55,7 +55,6 @@ _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their 
 
 
 class DeepModel(EditableModel):
-    _STRETCHES: ClassVar[bool] = True
     hidden_layer_sizes_: tuple[int, ...]
     base_rates_: np.ndarray
     input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
@@ -195,9 +194,13 @@ class DeepModel(EditableModel):
     def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
         encoding, table = super()._learn_encoding(X, streaming=streaming)
         # A first batch does not show the columns' ranges.
-        if self._STRETCHES and not streaming and not (isinstance(self.visible, str) and self.visible == "binary"):
-            return encoding.stretched(self._backend(), table)
+        if not streaming and not (isinstance(self.visible, str) and self.visible == "binary"):
+            return encoding.stretched(self._backend(), table, self._faint_share())
         return encoding, table
+
+    def _faint_share(self) -> float:
+        """Faint columns are stretched if they make up more than this. A model of them cannot pass their ranges."""
+        return 0.5
 
     def _extra_width(self, fixed: dict[str, Any]) -> int:
         """Filled rows, and the means of a deep machine's second layer."""
@@ -370,6 +373,11 @@ class DeepModel(EditableModel):
 
     def _input_model_class(self) -> Any:
         return RBM
+
+
+def warn_of_clipping(n_cells: int, where: str) -> None:
+    message = f"{n_cells:,} cells lie {where}, and are clipped. To extrapolate, fit with visible='gaussian'."
+    warnings.warn(message, stacklevel=5)
 
 
 def _count_overshoots(values: np.ndarray) -> int:

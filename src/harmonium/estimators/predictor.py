@@ -94,6 +94,9 @@ class DeepPredictor(DeepModel):
     weights_ = PublicParameter()
     biases_ = PublicParameter()
 
+    def _faint_share(self) -> float:
+        return super()._faint_share() if self.pretraining in ("dbn", "dbm") else 0.0
+
     def _network(self) -> Network:
         return self._as_network(self._fitted_model())
 

@@ -19,7 +19,7 @@ from harmonium.data.frames import as_table
 from harmonium.data.large.mapped import MappedArray, on_disk
 from harmonium.data.large.notices import each_warning_once
 from harmonium.data.large.tables import LargeArray, LargeTable, joined, rows_of
-from harmonium.data.states import check_numeric, column_states, known_states, standardised, unit_matrix
+from harmonium.data.states import check_numeric, column_states, known_states, overshoots, standardised, unit_matrix
 from harmonium.data.table import ROUNDING, is_in_unit_range
 from harmonium.data.unit_choice import MOST_WHOLE_CATEGORIES
 
@@ -92,7 +92,7 @@ class Stream:
         if len(self.encoding.gaussians):
             is_in_range = max(-rows.low, rows.high) <= self._most_deviations
         else:
-            is_in_range = is_in_unit_range(rows)
+            is_in_range = self.encoding.ranges is not None or is_in_unit_range(rows)
         return bool(is_in_range and rows.is_grey <= self.is_grey and np.isfinite(rows.fingerprints).all())
 
     def _study_sample(self) -> None:
@@ -153,7 +153,10 @@ class Stream:
             is_unseen[:] = False
         shades = states[:, encoding.plains] / np.float32(self.scale)
         sizes = np.abs(states[:, encoding.gaussians])
+        learns_ranges = encoding.ranges is not None and not isinstance(self._given, Encoding)
+        excess = overshoots(shades if learns_ranges else shades[:, :0])
         places = [
+            *excess.argmax(axis=0)[excess.max(axis=0) > 0],
             *sizes.argmax(axis=0)[sizes.max(axis=0) > self._most_deviations],
             *([] if self.has_gaps else np.flatnonzero(is_gap.any(axis=1))[:1]),
             *([] if self.is_grey else np.flatnonzero(((shades > 0) & (shades < 1)).any(axis=1))[:1]),
