@@ -11,7 +11,6 @@ lazy import pandas as pd
 
 from harmonium.data.archives import ARCHIVE_EXTENSIONS, read_archive
 from harmonium.data.array_files import NPY_SIGNATURE, is_idx, read_idx, read_npy
-from harmonium.data.delimited import read_delimited
 from harmonium.data.fasta import is_fasta, read_fasta
 from harmonium.data.large.opening import open_shards
 from harmonium.data.parquet_files import read_parquet
@@ -19,6 +18,7 @@ from harmonium.data.streams import extension_of, file_errors, is_gzipped
 from harmonium.data.workbooks import WORKBOOK_EXTENSIONS, read_sheet
 lazy from harmonium.data.arff_files import read_arff
 lazy from harmonium.data.cells import GAP_WORDS
+lazy from harmonium.data.delimited import read_delimited
 lazy from harmonium.data.grid import Grid
 
 # No gzip stream expands by more than this, which bounds what a header may claim.

@@ -48,14 +48,13 @@ class Shorts(NamedTuple):
     is_fixed: bool  # Whether they hold for all steps of a run.
 
     @classmethod
-    def of(cls, n_threads: int, depth: int) -> Shorts:
-        blocks = aligned_empty((n_threads, 1, (SHORTS_HEAD + depth) * WIDTH // 2))
-        return cls(blocks, aligned_zeros((n_threads, 1, 8), np.int64), np.ones(1, np.int64), False)
+    def of(cls, n_threads: int, n_blocks: int, block_size: int, is_fixed: bool = False) -> Shorts:
+        blocks = aligned_empty((n_threads, n_blocks, block_size))
+        return cls(blocks, aligned_zeros((n_threads, n_blocks, 8), np.int64), np.ones(1, np.int64), is_fixed)
 
     def like(self, n_blocks: int, is_fixed: bool = False) -> Shorts:
-        n_threads, _, size = self.blocks.shape
-        blocks = aligned_empty((n_threads, n_blocks, size))
-        return Shorts(blocks, aligned_zeros((n_threads, n_blocks, 8), np.int64), np.ones(1, np.int64), is_fixed)
+        n_threads, _, block_size = self.blocks.shape
+        return Shorts.of(n_threads, n_blocks, block_size, is_fixed)
 
 
 class Rounded(NamedTuple):
@@ -80,7 +79,7 @@ class Rounded(NamedTuple):
             products[1] * has_lists,
             aligned_zeros((n_threads, PIECE // 2 + 1, WIDTH)),
             aligned_zeros((n_threads, 8), np.int64),  # A cache line for each thread.
-            Shorts.of(n_threads * has_lists, depth),
+            Shorts.of(n_threads * has_lists, 1, (SHORTS_HEAD + depth) * WIDTH // 2),
             aligned_zeros((n_threads, n_lines), np.int32),
             n_lines,
             aligned_zeros((n_threads, n_pieces * n_lines, WIDTH)),

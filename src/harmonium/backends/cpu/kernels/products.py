@@ -40,7 +40,7 @@ def add_product(
     """out[k] = start + Σᵢ left[first + k, i] · right[i], for i below `depth`.
 
     A line goes on from what `out` holds if `start` is empty or the line lists flips. Lanes from `width` on are
-    padding, and may be skipped. Fixed weights were rounded in advance, and `block` says which of them `right` is.
+    padding, and may be skipped. `block` numbers `right` among the weights, so that its rounded copy is found again.
     """
     call(left.product, step, block, left.thread, (out, start, left, first, last, right, depth, width))
 
