@@ -30,6 +30,13 @@ def test_scores_and_searches_leave_out_rows_without_a_label(kind, y):
     assert search.best_estimator_.score(X, some, weights) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("rows", "outlier"), [(X.to_numpy(), -9999), (X.to_numpy() / 100 + 0.1, 1)])
+def test_an_outlier_of_weight_zero_changes_nothing(rows, outlier):
+    without = hm.DeepRegressor(**QUICK).fit(rows, AMOUNTS)
+    model = hm.DeepRegressor(**QUICK).fit([*rows, [outlier] * 5], [*AMOUNTS, 1e30], sample_weight=[1] * 40 + [0])
+    np.testing.assert_allclose(model.predict(rows), without.predict(rows), atol=0.01)
+
+
 @both_predictors
 def test_the_column_that_y_came_from_is_no_feature(kind, y):
     with pytest.warns(UserWarning, match="holds the target 'y'"):

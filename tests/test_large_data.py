@@ -353,3 +353,10 @@ def test_the_commands_take_a_target_column_from_shards(shards, tmp_path):
     assert command("fit", folder, "-o", path, *options)["columns"] == ["colour", "rooms"]
     assert command("score", path, folder)["r2"] > 0.7
     assert command("predict", path, folder, "-o", tmp_path / "sizes.csv")["n_rows"] == 2400
+
+
+def test_outliers_of_weight_zero_do_not_set_the_scale(shards):
+    rows, weights = np.random.default_rng(0).normal(size=(3000, 4)), np.arange(3000) % 50 > 0
+    rows[~weights] = -9999
+    model = hm.RBM(4, **QUICK).fit(shards(rows), sample_weight=weights)
+    np.testing.assert_allclose(model.sample(500, n_steps=20).std(axis=0), 1, atol=0.25)

@@ -75,14 +75,27 @@ class Encoding(Schema):
             encoding.alphabet = next((name for name in ALPHABET_NAMES if list(name) == list(encoding.lists[0])), None)
         return encoding
 
-    def stretched(self, backend: Backend, table: Encoded, least_share: float) -> tuple[Self, Encoded]:
-        """With the faint columns of a dense training table in [0, 1] spread over their units' range."""
-        numbers = table.cells.numbers
-        if not (self.is_plain and self.pixel_scale == 1 and table.rows.is_grey) or sparse.issparse(numbers):
+    def rescaled(
+        self, backend: Backend, table: Encoded, weights: np.ndarray | None, faint_share: float
+    ) -> tuple[Self, Encoded]:
+        """With scales from the training rows that have a weight: the others are often outliers.
+
+        In a dense table in [0, 1], faint columns are spread over their units' range if they pass `faint_share`.
+        """
+        numbers, encoding = table.cells.numbers, self
+        counted = weights > 0 if weights is not None and weights.any() and not weights.all() else slice(None)
+        if len(self.gaussians) and not isinstance(counted, slice):
+            means, deviations = unit_choice.moments(numbers[:, as_index(self.gaussians)][counted])
+            encoding = replace(self, means=means, deviations=deviations)
+        has_shades = self.is_plain and self.pixel_scale == 1 and table.rows.is_grey and not sparse.issparse(numbers)
+        if (
+            has_shades
+            and faint_share < 1
+            and (ranges := unit_choice.faint_ranges(numbers[counted], faint_share)) is not None
+        ):
+            encoding = replace(self, ranges=ranges)
+        if encoding is self:
             return self, table
-        if (ranges := unit_choice.faint_ranges(numbers, least_share)) is None:
-            return self, table
-        encoding = replace(self, ranges=ranges)
         return encoding, encoding._encode_cells(backend, table.table, table.positions, table.cells)
 
     def encode(self, backend: Backend, X: Any, owner: str = "the model") -> Encoded:

@@ -105,7 +105,7 @@ def labelled_weights(weights: np.ndarray | None, is_known: np.ndarray) -> np.nda
 
 def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each target, in the shape of one row."""
-    columns = values.reshape(len(values), -1)
+    columns, weights = values.reshape(len(values), -1)[weights > 0], weights[weights > 0]
     mean, scale = moments(columns)  # Safe on any scale, as the squares below then are.
     standard = (columns - mean) / scale
     shift = np.average(standard, axis=0, weights=weights)

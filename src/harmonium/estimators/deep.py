@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium.backends import Rows, current_ranks
 from harmonium.data.columns import is_whole
-from harmonium.data.encoding import Encoded, Encoding
+from harmonium.data.encoding import Encoded
 from harmonium.data.frames import frame_library
 from harmonium.data.large.staging import Staging, rows_for_others
 from harmonium.data.table import ROUNDING
@@ -167,7 +167,7 @@ class DeepModel(EditableModel):
 
     def _check_call(self, X: Any, y: Any, sample_weight: Any, is_continued: bool, streaming: bool) -> Call:
         fixed, seed = self._fixed_settings(is_continued), check_seed(self.random_state)
-        table = self._training_table(X, fixed, is_continued, streaming=streaming, surveys=True)
+        table = self._training_table(X, sample_weight, fixed, is_continued, streaming=streaming, surveys=True)
         rows, targets = self._rows(table), None
         weights = tuned_weights = check_row_weights(sample_weight, table.n_rows)
         if found := self._targets(y, table.n_rows, weights, reset=not is_continued):
@@ -191,15 +191,8 @@ class DeepModel(EditableModel):
             call.seed = call.stages.seed
         return call
 
-    def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
-        encoding, table = super()._learn_encoding(X, streaming=streaming)
-        # A first batch does not show the columns' ranges.
-        if not streaming and not (isinstance(self.visible, str) and self.visible == "binary"):
-            return encoding.stretched(self._backend(), table, self._faint_share())
-        return encoding, table
-
     def _faint_share(self) -> float:
-        """Faint columns are stretched if they make up more than this. A model of them cannot pass their ranges."""
+        """Most, as a model of stretched columns cannot pass their ranges."""
         return 0.5
 
     def _extra_width(self, fixed: dict[str, Any]) -> int:

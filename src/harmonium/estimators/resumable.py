@@ -16,6 +16,7 @@ from harmonium.data.large.staging import Staging
 from harmonium.data.large.stream import Stream
 from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
+from harmonium.estimators.checks import check_row_weights
 from harmonium.estimators.progress import ProgressBar, is_wanted
 from harmonium.learning.epochs import Pool
 from harmonium.learning.interrupts import deferred_interrupt
@@ -60,28 +61,46 @@ class ResumableModel(Model):
         """The part of this fit that cannot be streamed, if there is one."""
         return "a model of alignments" if is_continued and self.alphabet_ else None
 
-    def _learn_encoding(self, X: Any, *, streaming: bool) -> tuple[Encoding, Encoded]:
-        if encoding := self._outer_encoding:
-            return encoding, encoding.encode(self._backend(), X)
-        absent = getattr(self, "absent", "zero")
-        return Encoding.learn(self._backend(), X, self.visible, absent, is_first_batch=streaming)
+    def _faint_share(self) -> float:
+        """Faint columns are stretched if they make up more than this share."""
+        return 1.0
+
+    def _learn_encoding(
+        self, X: Any, weights_of: Callable[[int], np.ndarray | None], *, streaming: bool
+    ) -> tuple[Encoding, Encoded]:
+        """`weights_of` takes the number of rows, which is known only once they are read."""
+        backend, absent = self._backend(), getattr(self, "absent", "zero")
+        if self._outer_encoding:
+            return self._outer_encoding, self._outer_encoding.encode(backend, X)
+        encoding, table = Encoding.learn(backend, X, self.visible, absent, is_first_batch=streaming)
+        # A first batch does not show the columns' ranges.
+        stretches = not streaming and not (isinstance(self.visible, str) and self.visible == "binary")
+        return encoding.rescaled(backend, table, weights_of(table.n_rows), self._faint_share() if stretches else 1.0)
 
     def _training_table(
-        self, X: Any, fixed: dict[str, Any], is_continued: bool, *, streaming: bool, surveys: bool
+        self, X: Any, sample_weight: Any, fixed: dict[str, Any], is_continued: bool, *, streaming: bool, surveys: bool
     ) -> Encoded:
         """The encoded rows, or for a large table on disk a `Staging`. `X` may be the stream of an outer model."""
         table, job = open_large(X), self._job_in_memory(is_continued)
-        learn = partial(self._learn_encoding, streaming=streaming)
         if table is None or job:
             with all_rows(X, job or "this") as rows:
                 if is_continued:
                     return self._encode(rows)
-                learned, encoded = learn(rows)
+                learned, encoded = self._learn_encoding(
+                    rows, partial(check_row_weights, sample_weight), streaming=streaming
+                )
             self._set_encoding(learned)
             return encoded
         if not isinstance(X, Stream):
             if is_wanted(self.verbose):  # A survey may take minutes.
                 print(f"harmonium: streaming {table.n_rows:,} rows from {table.name}", file=sys.stderr)
+            weights = check_row_weights(sample_weight, table.n_rows)
+
+            def learn(sample: Any, numbers: np.ndarray) -> tuple[Encoding, Encoded]:
+                return self._learn_encoding(
+                    sample, lambda _: None if weights is None else weights[numbers], streaming=streaming
+                )
+
             encoding = self.encoding_ if is_continued else learn
             X = Stream(self._backend(), table, encoding, type(self).__name__, surveys=surveys)
         self._set_encoding(X.encoding)

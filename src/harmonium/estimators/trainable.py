@@ -95,7 +95,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         fixed = defaults.check_settings(self.__dict__)
         is_continued = self._is_continued(streaming)
         self._check_structure(is_continued)
-        table = self._training_table(X, fixed, is_continued, streaming=streaming, surveys=surveys)
+        table = self._training_table(X, sample_weight, fixed, is_continued, streaming=streaming, surveys=surveys)
         rows, seed = self._rows(table), check_seed(self.random_state)
         pool = self._pool(table, rows, weights := self._row_weights(table, sample_weight))
         if not (is_continued or (self.encoding_.is_plain and "ignored" not in self.visible_units_)) and is_wanted(

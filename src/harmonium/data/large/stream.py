@@ -25,7 +25,7 @@ from harmonium.data.unit_choice import MOST_WHOLE_CATEGORIES
 
 _MOST_DEVIATIONS = 1_000  # Further from the mean, a value shows that the sample has missed its column's scale.
 
-Learner = Callable[[Any], tuple[Encoding, Encoded]]
+Learner = Callable[[Any, np.ndarray], tuple[Encoding, Encoded]]  # From rows and their numbers.
 
 
 class UnforeseenRows(ValueError):
@@ -100,7 +100,7 @@ class Stream:
             if isinstance(self._given, Encoding):
                 self.encoding, encoded = self._given, self._given.encode(self.backend, self._sample, self._owner)
             else:
-                self.encoding, encoded = self._given(self._sample)
+                self.encoding, encoded = self._given(self._sample, self._numbers)
         rows, self._positions = encoded.rows, encoded.positions
         self.scale, self.low, self.high = rows.source.scale, rows.low, rows.high
         self.is_grey, self.has_gaps = rows.is_grey or len(self.encoding.gaussians) > 0, encoded.gaps is not None
