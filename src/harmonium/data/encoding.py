@@ -11,7 +11,8 @@ from harmonium.backends import Backend, Rows
 from harmonium.data import ratings, unit_choice
 from harmonium.data.alphabets import ALPHABET_NAMES, letter_codes
 from harmonium.data.columns import Cells, Words, as_index
-from harmonium.data.frames import CONTAINERS, Patch, Table, as_table
+from harmonium.data.containers.base import Patch, Table
+from harmonium.data.frames import CONTAINERS, as_table
 from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema

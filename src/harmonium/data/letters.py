@@ -7,7 +7,7 @@ import numpy as np
 
 from harmonium.data.alphabets import alphabet_of, guess_alphabet
 from harmonium.data.cells import GAP_WORDS
-from harmonium.data.frames import Table
+from harmonium.data.containers.base import Table
 
 
 def alignment_alphabet(X: Any, table: Table, is_categorical: Any) -> str | None:

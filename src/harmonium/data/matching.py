@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from harmonium.data.containers.base import Table
 from harmonium.data.fasta import is_fasta
-from harmonium.data.frames import Table, as_table, frame_library
+from harmonium.data.frames import as_table, frame_library
 from harmonium.data.names import match_names
 from harmonium.data.schema import Schema, listed
 from harmonium.data.unit_choice import positions_of

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from harmonium.data.columns import Cells
-from harmonium.data.frames import Table
+from harmonium.data.containers.base import Table
 from harmonium.data.states import number_codes, unseen_category
 from harmonium.data.table import check_finite, first_place
 

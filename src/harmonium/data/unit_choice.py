@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, as_index, is_whole, meaning
-from harmonium.data.frames import Table
+from harmonium.data.containers.base import Table
 from harmonium.data.names import match_names
 from harmonium.data.schema import (
     BINARY,
