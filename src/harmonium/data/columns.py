@@ -169,6 +169,11 @@ def plain_number(value: float) -> int | float:
     return int(value) if value % 1 == 0 and abs(value) < EXACT_IN_FLOAT64 else float(value)
 
 
+def as_objects(values: Iterable[Any]) -> np.ndarray:
+    """Flat even if the values are tuples, which `np.array` would spread over a second axis."""
+    return np.fromiter(values, object)
+
+
 def is_whole(values: np.ndarray) -> bool:
     return bool(np.all(values == np.rint(values)))
 

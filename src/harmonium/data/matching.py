@@ -69,6 +69,9 @@ def _missing(schema: Schema, places: dict[Any, int]) -> list[Any]:
 def _matches_by_name(schema: Schema, labels: list[Any] | None) -> bool:
     if labels is None or schema.labels is None:
         return False
+    # A file or a join flattens the labels of a MultiIndex beyond recognition.
+    if all(isinstance(label, tuple) for label in labels) != isinstance(schema.labels[0], tuple):
+        return False
     # The numbers that pandas gives to unnamed columns are no names, unless the other side uses them too.
     is_numbered = any(side == list(range(len(side))) for side in (labels, schema.labels))
     return not (is_numbered and set(labels).isdisjoint(schema.labels))

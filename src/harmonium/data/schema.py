@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from harmonium.data.alphabets import ALPHABET_NAMES
-from harmonium.data.columns import plain_number
+from harmonium.data.columns import as_objects, plain_number
 from harmonium.data.frames import CONTAINERS
 from harmonium.data.table import PIXEL_SCALE
 from harmonium.formulas.units import FAMILIES, Units
@@ -104,7 +104,7 @@ class Schema:
 
     def names(self, columns: np.ndarray) -> list[Any]:
         """The labels of the user's columns, or else their positions."""
-        return (columns if self.labels is None else np.array(self.labels, object)[columns]).tolist()
+        return (columns if self.labels is None else as_objects(self.labels)[columns]).tolist()
 
     def unit_names(self) -> list[str]:
         names = []
@@ -143,6 +143,8 @@ class Schema:
             parts |= {name: parts[name].astype(bool) for name in ("is_guess", "is_grey")}
             parts |= {name: document[name] for name in _VALUES}
             parts["lists"] = [category_array(values) for values in document["lists"]]
+            if isinstance(parts["labels"], list):  # JSON has no tuples for the labels of a MultiIndex.
+                parts["labels"] = [tuple(label) if isinstance(label, list) else label for label in parts["labels"]]
             if "ranges" in document:
                 parts["ranges"] = document["ranges"].astype(np.float64, casting="equiv")
             is_valid = _is_consistent(**parts)

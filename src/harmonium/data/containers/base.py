@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from harmonium.data.columns import Cells
+from harmonium.data.columns import Cells, as_objects
 
 OBJECT = np.dtype(object)
 NO_COMPLEX = "Complex data not supported. Give real and imaginary parts as separate columns."
@@ -53,7 +53,7 @@ class Table(ABC):
         return []
 
     def _names(self, positions: np.ndarray) -> np.ndarray:
-        return positions if self.labels is None else np.array(self.labels, object)[positions]
+        return positions if self.labels is None else as_objects(self.labels)[positions]
 
     def _is_all(self, positions: np.ndarray) -> bool:
         return len(positions) == self.n_columns and bool((positions == np.arange(self.n_columns)).all())

@@ -9,6 +9,8 @@ import numpy as np
 from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
 from harmonium.data.containers.base import Patch, Table
 
+_SAVABLE = str | int | float
+
 
 class Frame(Table):
     """Each column has a `dtype` of its library's, and a NumPy type that is `object` unless it is numeric."""
@@ -25,7 +27,10 @@ class Frame(Table):
             raise ValueError(
                 f"Columns {places[0]} and {places[1]} (counting from 0) have the duplicate name {twice!r}. Rename one."
             )
-        self.labels = labels if all(isinstance(label, str | int | float) for label in labels) else None
+        if all(isinstance(label, _SAVABLE) for label in labels):
+            self.labels = labels
+        elif all(isinstance(label, tuple) for label in labels):
+            self.labels = [tuple(map(_savable, label)) for label in labels]
 
     def cells(self, positions: np.ndarray) -> Cells:
         names = self._names(positions)
@@ -84,3 +89,10 @@ class Frame(Table):
 
     @abstractmethod
     def _with_columns(self, changed: dict[int, np.ndarray], n_rows: int) -> Any: ...
+
+
+def _savable(part: Any) -> Any:
+    """A part of a MultiIndex's label, such as a date, as JSON can hold it."""
+    if isinstance(part, np.number | np.bool_):
+        return part.item()
+    return part if isinstance(part, _SAVABLE) else str(part)

@@ -1,0 +1,37 @@
+"""Labels and types of columns that need care of their own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from harmonium.backends import get_backend
+from harmonium.data.encoding import Encoding
+from harmonium.storage.model_file import read_document, write_document
+
+BACKEND = get_backend("cpu", 1)
+N = 60
+AMOUNTS = np.linspace(1, 9, N)
+
+
+@pytest.fixture
+def learn(tmp_path):
+    """The encoding as a model file gives it back, and the encoded table."""
+
+    def learn(X, visible="auto"):
+        encoding, table = Encoding.learn(BACKEND, X, visible)
+        write_document(tmp_path / "columns", encoding.document())
+        return Encoding.from_document(read_document(tmp_path / "columns")), table
+
+    return learn
+
+
+@pytest.mark.parametrize("level", [["mean", "max"], [2020, 2021], pd.date_range("2020", periods=2)])
+def test_multiindex_columns_are_matched_by_name(learn, level):
+    frame = pd.DataFrame(np.c_[AMOUNTS, AMOUNTS**2], columns=pd.MultiIndex.from_product([["price"], level]))
+    encoding, table = learn(frame)
+    for later in frame.iloc[:, ::-1], frame.set_axis(["flat", "names"], axis=1):
+        assert_array_equal(encoding.encode(BACKEND, later).matrix, table.matrix)
+    assert encoding.decode(table.matrix, states=True)["price"].columns.astype(str)[1] in str(level[1])
+    with pytest.raises(ValueError, match=r"missing the column \('price', "):
+        encoding.encode(BACKEND, frame.iloc[:, :1])
