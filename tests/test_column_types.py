@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
 from harmonium.backends import get_backend
 from harmonium.data.encoding import Encoding
+from harmonium.data.targets import without_targets
 from harmonium.storage.model_file import read_document, write_document
 
 BACKEND = get_backend("cpu", 1)
@@ -35,3 +37,12 @@ def test_multiindex_columns_are_matched_by_name(learn, level):
     assert encoding.decode(table.matrix, states=True)["price"].columns.astype(str)[1] in str(level[1])
     with pytest.raises(ValueError, match=r"missing the column \('price', "):
         encoding.encode(BACKEND, frame.iloc[:, :1])
+
+
+@pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame])
+def test_a_target_is_left_out_of_the_features(frame_type):
+    frame = frame_type({"x": [1.0, 2.0, 3.0], "y": [0, 1, None]})
+    for y in frame["y"], frame[["y"]]:
+        with pytest.warns(UserWarning, match="holds the target 'y'"):
+            assert list(without_targets(frame, y).columns) == ["x"]
+    assert without_targets(frame, frame["y"] + 1) is frame

@@ -9,6 +9,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 lazy import pandas as pd
 
+from harmonium.data.columns import as_objects
+from harmonium.data.frames import frame_library
 from harmonium.data.schema import listed
 from harmonium.data.unit_choice import moments
 
@@ -82,17 +84,14 @@ def read_values(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def without_targets(X: Any, y: Any) -> Any:
     """A frame less the columns that `y` was taken from: those with its names and, where it has any, its values."""
-    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame) or len(X) != len(y):
+    library = frame_library(X)
+    if not library or not (targets := _named_columns(y)) or len(X) != len(y):
         return X
-    names = []
-    for name, target in [(y.name, y)] if isinstance(y, pd.Series) else y.items():
-        if isinstance(name, str) and list(X.columns).count(name) == 1:
-            is_known = ~_is_gap(target.to_numpy())
-            if (column := X[name][is_known]).notna().all() and column.tolist() == target[is_known].tolist():
-                names.append(name)
-    if names:
-        warnings.warn(f"X holds the target {listed(names)}, which is left out of the features.", stacklevel=3)
-    return X.drop(columns=names) if names else X
+    names = [name for name, target in targets if list(X.columns).count(name) == 1 and _agrees(X[name], target)]
+    if not names:
+        return X
+    warnings.warn(f"X holds the target {listed(names)}, which is left out of the features.", stacklevel=3)
+    return X.drop(columns=names) if library == "pandas" else X.drop(names)
 
 
 def labelled_weights(weights: np.ndarray | None, is_known: np.ndarray) -> np.ndarray:
@@ -112,6 +111,21 @@ def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     spread = np.sqrt(np.average(np.square(standard - shift), axis=0, weights=weights))
     mean, scale = mean + scale * shift, scale * np.where(spread > _ROUNDING, spread, 1)
     return mean.reshape(values.shape[1:]), scale.reshape(values.shape[1:])
+
+
+def _named_columns(y: Any) -> list[tuple[Any, Any]]:
+    """Those of a frame or a Series. A number is no name: pandas gives the same ones to all unnamed columns."""
+    if library := frame_library(y):
+        columns = [column for _, column in y.items()] if library == "pandas" else y.get_columns()
+    else:
+        columns = [y] if hasattr(y, "name") and hasattr(y, "to_list") else []
+    return [(column.name, column) for column in columns if isinstance(column.name, str | tuple)]
+
+
+def _agrees(column: Any, target: Any) -> bool:
+    cells, values = as_objects(column.to_list()), as_objects(target.to_list())
+    is_known = ~_is_gap(values)
+    return not pd.isna(cells[is_known]).any() and cells[is_known].tolist() == values[is_known].tolist()
 
 
 def _as_array(y: Any, n_rows: int) -> np.ndarray:
