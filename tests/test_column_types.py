@@ -46,3 +46,23 @@ def test_a_target_is_left_out_of_the_features(frame_type):
         with pytest.warns(UserWarning, match="holds the target 'y'"):
             assert list(without_targets(frame, y).columns) == ["x"]
     assert without_targets(frame, frame["y"] + 1) is frame
+
+
+@pytest.mark.parametrize("others", [["EU"], ["APAC", "EU"]])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_declared_na_is_a_category(learn, library, others):
+    declared = [*others, "NA", "?"]
+    text = library.DataFrame({"region": declared * 3})
+    frame = text.astype("category") if library is pd else text.cast(pl.Enum(declared))
+    encoding, table = learn(frame)
+    assert encoding.categories[0].tolist() == [*others, "NA"]
+    assert list(encoding.decode(table.matrix, states=True)["region"])[: len(others) + 1] == [*others, "NA"]
+    for later in frame, text:
+        filled = encoding.fill(encoding.encode(BACKEND, later), np.zeros_like(table.matrix), states=False)
+        assert list(filled["region"]) == [*others, "NA", others[0]] * 3
+    assert encoding.encode_given(BACKEND, {"region": "NA"}, 1).gaps is None
+
+
+def test_na_stays_a_gap_for_a_model_without_that_category(learn):
+    text = pd.DataFrame({"region": ["EU", "APAC", "NA"]})
+    assert learn(text)[0].encode(BACKEND, text.astype("category")).gaps.tolist() == [[0], [0], [1]]

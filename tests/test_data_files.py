@@ -459,3 +459,10 @@ def test_on_request_empty_cells_inside_a_table_are_a_row_but_a_blank_line_is_not
         "Kept the empty row 3 as gaps",
         "Skipped the empty row 4 and 1 more",
     ]
+
+
+@pytest.mark.parametrize("extension", [".csv", ".xlsx"])
+def test_the_category_na_survives_a_file(tmp_path, extension):
+    table = pd.DataFrame({"region": pd.Categorical(["EU", "NA", None, "EU"]), "n": [1, 2, 3, 4]})
+    write_table(tmp_path / f"t{extension}", table)
+    pd.testing.assert_series_equal(read_table(tmp_path / f"t{extension}")["region"], table["region"])

@@ -5,6 +5,7 @@ import unicodedata
 
 # Letter case counts: "Na" is sodium and "Nan" a name. "None" is a common answer, not a gap.
 GAP_WORDS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
+NA = "NA"  # Also a common code, as for North America. So a column's type may declare it a category.
 NUMBER = r"^[+−-]?(([0-9]+(\.[0-9]*|,[0-9]+)?|[.,][0-9]+)([eE][+-]?[0-9]+)?|[iI]nf|INF|[iI]nfinity)$"
 PLAIN_WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,14})$"
 PADDED_CODE = r"^0[0-9]+$"

@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.cells import GAP_WORDS, LONG_CODE, PADDED_CODE, is_number, shows_decimal_mark, tidy
+from harmonium.data.cells import GAP_WORDS, LONG_CODE, NA, PADDED_CODE, is_number, shows_decimal_mark, tidy
 
 Meaning = float | str | None
 EXACT_IN_FLOAT64 = 2**53
@@ -44,6 +44,8 @@ class Cells:
     names: Any = None  # Per column, its label or its position in the user's table.
     # The categories of columns that say what they are: by their type, or by codes such as "007".
     declared: dict[int, list[Meaning]] = field(default_factory=dict)
+    # Per column that has any, which of the gaps are spelled NA. Only a model can tell whether they are words.
+    is_na: dict[int, np.ndarray] = field(default_factory=dict)
 
     def name(self, column: int) -> str:
         name = column if self.names is None else self.names[column]
@@ -75,9 +77,20 @@ class Cells:
             return self
         kept = np.delete(np.arange(self.numbers.shape[1]), dropped)
         places = {old: new for new, old in enumerate(kept.tolist())}
-        words = {places[old]: words for old, words in self.words.items() if old in places}
-        declared = {places[old]: values for old, values in self.declared.items() if old in places}
-        return Cells(self.numbers.take(kept, axis=1), words, self.names[kept], declared)
+
+        def moved[T](by_column: dict[int, T]) -> dict[int, T]:
+            return {places[old]: value for old, value in by_column.items() if old in places}
+
+        numbers = self.numbers.take(kept, axis=1)
+        return Cells(numbers, moved(self.words), self.names[kept], moved(self.declared), moved(self.is_na))
+
+    def with_na_as_word(self, has_category: Callable[[int], bool]) -> Cells:
+        """Cells spelled NA become words in the columns that have such a category."""
+        words, is_na = dict(self.words), dict(self.is_na)
+        for column in filter(has_category, self.is_na):
+            codes, names = words.get(column) or (-1, [])
+            words[column] = Words(np.where(is_na.pop(column), len(names), codes), [*names, NA])
+        return replace(self, words=words, is_na=is_na)
 
     def first_word(self, column: int, among: Sequence[int] = ()) -> str:
         """The column's first word and its place. `among` limits the search to some indices into its names."""
@@ -107,6 +120,8 @@ class Cells:
         codes = np.fromiter(map(codes_of.__getitem__, objects), np.int32, len(objects))
         meanings = [meaning(cell) for cell in codes_of]
         self.numbers[:, column] = np.array([m if isinstance(m, float) else np.nan for m in meanings])[codes]
+        if na_codes := [code for cell, code in codes_of.items() if isinstance(cell, str) and cell.strip() == NA]:
+            self.is_na[column] = np.isin(codes, na_codes)
         if names := sorted({m for m in meanings if isinstance(m, str)}):
             ranks: dict[Meaning, int] = {name: rank for rank, name in enumerate(names)}
             self.words[column] = Words(np.array([ranks.get(m, -1) for m in meanings], np.int32)[codes], names)
@@ -121,6 +136,10 @@ def meaning(cell: Any) -> Meaning:
         return None
     is_amount = is_number(text) and not re.match(LONG_CODE, text)
     return float(text.replace(",", ".").replace("−", "-")) if is_amount else text
+
+
+def category_meaning(value: Any) -> Meaning:
+    return NA if isinstance(value, str) and value.strip() == NA else meaning(value)
 
 
 def as_matrix(values: Any) -> Any:

@@ -16,7 +16,7 @@ from harmonium.data.frames import CONTAINERS, as_table
 from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
-from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells
+from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells, with_known_na
 from harmonium.data.table import Scan, check_finite, is_of_one_kind, out_of_range, scan_binary
 from harmonium.data.unit_choice import AUTO
 
@@ -149,6 +149,12 @@ class Encoding(Schema):
         cells, is_amount = user_cells(self, values, table.pixel_scale, as_means=False)
         return table.table.patched(Patch(cells, table.positions, is_amount, rounds=True, where=gaps))
 
+    def count_gaps(self, table: Encoded) -> int:
+        """How many cells `fill` replaces."""
+        if self.absent == "unknown":
+            return int(table.n_rows * self.n_columns - table.cells.numbers.nnz)
+        return int(_dense(table.cells).gaps().sum())
+
     def probabilities(self, table: Encoded, values: np.ndarray) -> Any:
         """One column per unit, named if the table is a frame. A Gaussian unit gives its mean in the user's units."""
         if len(self.gaussians):
@@ -236,7 +242,7 @@ class Encoding(Schema):
         if self.absent == "unknown":
             return self._encode_ratings(backend, table, positions, ratings.stored_ratings(table, cells))
         if not self.is_plain:
-            cells = _dense(cells)
+            cells = with_known_na(self, _dense(cells))
             return self._from_states(backend, *column_states(self, cells), table, positions, cells)
         if scan := scan_binary(backend, cells.numbers, self.pixel_scale):
             return self._from_scan(scan, table, positions, cells)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -60,6 +60,9 @@ class Grid:
             self._warn_of_rows("Kept the empty row {} as gaps.", empty[is_kept[empty]])
         self._warn_of_rows("Skipped the empty row {}. To keep such a row, write NA in it.", empty[is_doubtful])
         return Grid(self.layout, [column.take(is_kept) for column in self.columns], self.row_numbers[is_kept])
+
+    def with_na_escaped(self) -> Grid:
+        return replace(self, columns=[column.with_na_escaped() for column in self.columns])
 
     def _warn_of_rows(self, message: str, rows: np.ndarray) -> None:
         if len(rows):

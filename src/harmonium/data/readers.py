@@ -32,6 +32,7 @@ def read_table(
     name: str | None = None,
     keep_spelling: bool = False,
     keep_empty_rows: bool = False,
+    keep_na: bool = False,
 ) -> Any:
     """Read a CSV, TSV, spreadsheet, Parquet, ARFF, .mat, .npz, .npy, IDX or FASTA file, gzipped or not.
 
@@ -43,6 +44,7 @@ def read_table(
         name: The sheet or the array to read, in a file that holds several.
         keep_spelling: Leave the numbers and booleans of a text file or a sheet as text, such as "1.50".
         keep_empty_rows: Read a row of empty cells inside such a table as gaps. Blank lines are still skipped.
+        keep_na: Read NA in such a table as a word, and not as a gap.
     """
     if os.path.isdir(path):
         if name is not None:
@@ -53,6 +55,7 @@ def read_table(
     with file_errors(path):
         table = _read(Path(path), header, name, lambda shape: sum(length > 1 for length in shape) > 1)
         if isinstance(table, Grid):
+            table = table.with_na_escaped() if keep_na else table
             return table.without_empty_rows(keep_empty_rows).to_table(keep_spelling)
         if 0 in table.shape:
             raise ValueError("the table is empty. Give at least one row and one column.")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from harmonium.data.columns import Cells, Words, as_index, meaning, plain_number
+from harmonium.data.cells import NA
+from harmonium.data.columns import Cells, Words, as_index, category_meaning, meaning, plain_number
 from harmonium.data.schema import SPINS, Schema, listed
 from harmonium.data.table import ROUNDING, check_finite, first_place, out_of_range
 from harmonium.errors import UnseenValueWarning
@@ -28,6 +29,7 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
 def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`column_states`, and which of its gaps are values that the schema does not know."""
     check_finite(cells)
+    cells = with_known_na(schema, cells)
     numbers, gaps = cells.numbers, cells.gaps()
     states, gaussians, plains = np.empty(numbers.shape, np.float32), as_index(schema.gaussians), as_index(schema.plains)
     with np.errstate(over="ignore"):
@@ -43,7 +45,7 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
         is_unseen[:, column] |= text.codes >= 0
     for categories, columns in schema.groups:
         codes = number_codes(numbers[:, columns], categories)
-        ranks = {meaning(value): rank for rank, value in enumerate(categories.tolist())}
+        ranks = {category_meaning(value): rank for rank, value in enumerate(categories.tolist())}
         for place, column in enumerate(columns.tolist() if cells.words else ()):
             if words := cells.words.get(column):
                 found = np.array([ranks.get(name, -1) for name in words.names])[words.codes]
@@ -59,6 +61,16 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
             "training data. Correct the cell."
         )
     return states, gaps, is_unseen
+
+
+def with_known_na(schema: Schema, cells: Cells) -> Cells:
+    """NA is a word wherever the model has that category, whatever the type of a later table's column."""
+
+    def has_category(column: int) -> bool:
+        categories = schema.categories[schema.modelled[column]]
+        return categories is not None and NA in categories.tolist()
+
+    return cells.with_na_as_word(has_category)
 
 
 def standardised(schema: Schema, numbers: np.ndarray) -> np.ndarray:

@@ -13,9 +13,11 @@ from harmonium.data.cells import (
     GAP_WORDS,
     LONG_CODE,
     MAYBE_THOUSANDS,
+    NA,
     NUMBER,
     PADDED_CODE,
     PLAIN_WHOLE_NUMBER,
+    escape,
     unescape,
 )
 
@@ -36,6 +38,9 @@ class TextColumn(NamedTuple):
 
     def is_filled(self) -> np.ndarray:
         return np.asarray(pc.not_equal(self.words, ""))[self.codes]
+
+    def with_na_escaped(self) -> TextColumn:
+        return TextColumn(pc.replace_substring_regex(self.words, f"^{NA}$", escape(NA)), self.codes)
 
     def take(self, rows: np.ndarray | slice) -> TextColumn:
         return TextColumn(self.words, self.codes[rows])
@@ -60,6 +65,8 @@ def parse_column(column: TextColumn, decimal: str, keep_spelling: bool, place: C
         return flags if flags.isna().any() else flags.to_numpy(bool)
     elif _any_match(words, "^'"):
         words = pa.array([word and unescape(word) for word in words.to_pylist()])
+        if not keep_spelling and _any_match(words, f"^{NA}$"):  # In plain text, a model would take it for a gap.
+            return words.take(column.codes).to_pandas().astype("category")
     return words.take(column.codes).to_pandas()
 
 

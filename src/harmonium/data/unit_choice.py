@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, as_index, is_whole, meaning
+from harmonium.data.cells import NA
+from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, as_index, category_meaning, is_whole, meaning
 from harmonium.data.containers.base import Table
 from harmonium.data.names import match_names
 from harmonium.data.schema import (
@@ -74,6 +75,7 @@ def modelled_cells(table: Table, kinds: np.ndarray) -> tuple[np.ndarray, Cells]:
     _ignore_identifiers(table, kinds)
     columns = np.flatnonzero(kinds != IGNORED)
     cells = table.cells(columns) if len(columns) else Cells(np.empty((0, 0)))
+    cells = cells.with_na_as_word(lambda column: NA in cells.declared.get(column, ()))
     undecided = [j for j in sorted({*cells.words, *cells.declared}) if kinds[columns[j]] == AUTO]
     for column in undecided:
         _check_words(cells, column)
@@ -259,7 +261,7 @@ def _column_units(cells: Cells, column: int, kind: int) -> tuple[int, tuple[Any,
         # A constant has no scale, so a Gaussian unit would add noise of an arbitrary size to it.
         if len(numbers) > MOST_WHOLE_CATEGORIES or (len(numbers) > 2 and not is_whole(numbers)):
             return GAUSSIAN, ()
-    found = {meaning(value): value for value in (*numbers.tolist(), *words, *cells.declared.get(column, ()))}
+    found = {category_meaning(value): value for value in (*numbers.tolist(), *words, *cells.declared.get(column, ()))}
     values = tuple(found[key] for key in sorted(set(found) - {None}, key=lambda key: (isinstance(key, str), key)))
     if kind in (AUTO, CATEGORICAL) or (words and len(values) == 1):
         return BINARY if kind == AUTO and len(values) == 2 else CATEGORICAL, values

@@ -12,6 +12,7 @@ lazy import pandas as pd
 lazy import python_calamine as calamine
 lazy import xlsxwriter
 
+from harmonium.data.cells import NA, escape
 from harmonium.data.grid import Grid
 from harmonium.data.layout import HEAD_ROWS, Row, find_layout
 
@@ -46,7 +47,10 @@ def write_sheet(stream: IO[bytes], table: pd.DataFrame, has_header: bool, gap: s
     with xlsxwriter.Workbook(content, {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet()
         for column, (name, values) in enumerate(table.items()):
-            for row, value in enumerate([str(name)] * has_header + values.tolist()):
+            cells = values.tolist()
+            if isinstance(values.dtype, pd.CategoricalDtype):  # Or else the category would be read back as a gap.
+                cells = [escape(cell) if isinstance(cell, str) and cell == NA else cell for cell in cells]
+            for row, value in enumerate([str(name)] * has_header + cells):
                 if _write_cell(sheet, row, column, gap if value is None or pd.isna(value) is True else value):
                     raise ValueError(
                         f"row {row + 1:,}, column {column + 1:,} is more than a sheet can hold. Write .csv or .parquet."

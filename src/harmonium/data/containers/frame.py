@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.columns import Cells, as_matrix, cast, meaning, spelled
+from harmonium.data.columns import Cells, as_matrix, cast, category_meaning, spelled
 from harmonium.data.containers.base import Patch, Table
 
 _SAVABLE = str | int | float
@@ -43,7 +43,7 @@ class Frame(Table):
         for column in np.flatnonzero(~is_numeric).tolist():
             cells.read(column, self._column(positions[column]).tolist())
             if declared := self._declared(positions[column]):
-                cells.declared[column] = [*map(meaning, declared), *cells.declared.get(column, ())]
+                cells.declared[column] = [*map(category_meaning, declared), *cells.declared.get(column, ())]
         return cells
 
     def patched(self, patch: Patch) -> Any:
