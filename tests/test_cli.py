@@ -223,7 +223,7 @@ def test_sample_keeps_the_given_cells(survey_model):
 
 
 def test_impute_changes_only_the_gaps(survey_model):
-    run("impute survey.safetensors survey.csv -o filled.csv")
+    assert "Filled 3 cells." in run("impute survey.safetensors survey.csv -o filled.csv").stderr
     before, after = (pd.read_csv(path, dtype=str) for path in ("survey.csv", "filled.csv"))
     assert after.where(before.notna()).equals(before)
     assert after.isna().sum().tolist() == [0, 0, 0, 0, 1]
@@ -234,6 +234,25 @@ def test_impute_changes_only_the_gaps(survey_model):
 
     run("impute survey.safetensors survey.csv --in-place")
     assert Path("survey.csv").read_text() == Path("filled.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("other", "gap", "is_doubtful"), [("EU", "NA", True), ("Europe", "", True), ("Europe", "NA", False)]
+)
+def test_impute_does_not_destroy_an_na_that_may_be_a_word(other, gap, is_doubtful):
+    path, text = Path("sales.csv"), "region,paid\n" + f"{other},1\nNA,0\nAPAC,0\n{other},{gap}\n" * 3
+    path.write_text(text)
+    run(f"fit sales.csv -o m.safetensors {QUICK}")
+    for output, exit_code in ("-o filled.csv", 0), ("--in-place", int(is_doubtful)):
+        result = run(f"impute m.safetensors sales.csv {output}", exit_code)
+        assert ("NA counts as a gap in 'region'" in result.stderr) == is_doubtful
+    assert (path.read_text() == text) == is_doubtful
+
+    path.write_text(text.replace("\nNA,", "\n'NA,"))
+    run(f"fit sales.csv -o m.safetensors {QUICK}")
+    assert hm.load("m.safetensors").categories_[0].tolist() == ["APAC", other, "NA"]
+    assert "Filled 3 cells." in run("impute m.safetensors sales.csv --in-place").stderr
+    assert path.read_text().count("\n'NA,0") == 3
 
 
 @pytest.mark.parametrize("output", ["filled.xlsx", "filled.parquet"])

@@ -1,5 +1,6 @@
 """`harmonium impute`."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,15 @@ from harmonium.cli.messages import notify
 from harmonium.cli.models import load_model
 from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
+lazy from harmonium.backends import get_backend
+lazy from harmonium.data.cells import GAP_WORDS, NA
 lazy from harmonium.data.columns import plain_number
+lazy from harmonium.data.readers import read_table
 lazy from harmonium.data.schema import listed
 lazy from harmonium.data.streams import extension_of
 lazy from harmonium.data.writers import SEPARATOR_OF
+
+_CODE = re.compile("[A-Z]{2,5}")
 
 
 @click.command()
@@ -61,6 +67,14 @@ def impute(
             spelled = data.read(keep_spelling=True)
         if hasattr(spelled, "columns"):
             copies = [_respelled(copy, spelled) for copy in copies]
+    if names := _columns_of_doubtful_na(data, table, copies[0]):
+        doubt = (
+            f"NA counts as a gap in {listed(names)}, but may be a word there, as for North America. "
+            "If so, spell it 'NA, or in Parquet make its column categorical, and fit again."
+        )
+        if in_place:
+            raise click.ClickException(f"{doubt} If it is a gap, give -o FILE in place of --in-place.")
+        notify(f"Warning: {doubt}")
     if not n_draws:
         rows = copies[0]
     elif extension_of(output) == ".npy":
@@ -68,6 +82,7 @@ def impute(
     else:
         rows = _stacked(copies)
     write_rows(output, rows, as_json)
+    _tell_of_gaps_filled(model, table)
     _tell_of_gaps_left(copies[0])
 
 
@@ -83,6 +98,34 @@ def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path
     if data_path.suffix.lower() == ".xlsx":
         raise click.ClickException(f"Replacing {data_path} would lose its formats and other sheets. Give -o FILE.")
     return data_path
+
+
+def _columns_of_doubtful_na(data: DataFile, table: Any, filled: Any) -> list[Any]:
+    """The text columns that lose an NA, although the file suggests that it is no gap."""
+    if not hasattr(table, "columns") or not (names := _text_columns(table)):
+        return []
+    with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
+        raw = read_table(data.path, header=data.header, name=data.table_name, keep_empty_rows=True, keep_na=True)
+    other_marks = set(GAP_WORDS) - {NA}
+    has_other_gaps = raw.isna().any(axis=None) or raw[names].isin(other_marks).any(axis=None)
+
+    def is_doubtful(name: Any) -> bool:
+        if not (raw[name].isin([NA]).to_numpy() & ~filled[name].isin([NA]).to_numpy()).any():
+            return False
+        are_codes = all(_CODE.fullmatch(str(word)) for word in raw[name].unique())
+        return has_other_gaps or are_codes or table[name].dtype == "category"
+
+    return list(filter(is_doubtful, names))
+
+
+def _text_columns(table: Any) -> list[Any]:
+    return [name for name, cells in table.items() if pd.api.types.infer_dtype(cells) in ("string", "categorical")]
+
+
+def _tell_of_gaps_filled(model: Any, table: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):  # Filling has given them.
+        n_gaps = model.encoding_.count_gaps(model.encoding_.encode(get_backend("cpu", model.n_threads), table))
+    notify(f"Filled {n_gaps:,} cell{'s' * (n_gaps != 1)}.")
 
 
 def _tell_of_gaps_left(filled: Any) -> None:
