@@ -66,3 +66,23 @@ def test_a_declared_na_is_a_category(learn, library, others):
 def test_na_stays_a_gap_for_a_model_without_that_category(learn):
     text = pd.DataFrame({"region": ["EU", "APAC", "NA"]})
     assert learn(text)[0].encode(BACKEND, text.astype("category")).gaps.tolist() == [[0], [0], [1]]
+
+
+DAYS = pd.to_datetime(["2023-03-01", "2024-08-02", "2025-12-03"] * (N // 3))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        DAYS.date,
+        DAYS.astype(str),
+        DAYS.strftime("%Y-%m-%dT09:30:00Z"),
+        DAYS.tz_localize("UTC").astype(object),
+        DAYS.to_period("W"),
+        DAYS.to_period("Q").astype(str),
+    ],
+)
+def test_dates_are_ignored_unless_asked_for(learn, dates):
+    frame = pd.DataFrame({"x": AMOUNTS}).assign(day=pd.Series(dates, dtype=dates.dtype).mask(AMOUNTS < 2))
+    assert learn(frame)[0].column_units == ["gaussian", "ignored"]
+    assert len(learn(frame, {"day": "categorical"})[0].categories[1]) == 3

@@ -11,6 +11,8 @@ PLAIN_WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,14})$"
 PADDED_CODE = r"^0[0-9]+$"
 LONG_CODE = r"^-?[0-9]{16,}$"  # A float would lose its last digits.
 MAYBE_THOUSANDS = r"^[+−-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+# An ISO month or day, perhaps with a time. Dates are written so by str(), and pandas' periods too.
+DATE = r"^[12][0-9]{3}(Q[1-4]|-(0[1-9]|1[0-2])(-[0-3][0-9]([T ][0-9]{2}:[0-9]{2}[0-9:.Z+ -]*(UTC)?)?)?)$"
 BOOLEANS = ("false", "true")
 # Spreadsheets run a cell that starts like this, and show it as text after an apostrophe.
 _FORMULA = re.compile(r"\s*([=@]|[+-]+[^+-])")

@@ -158,8 +158,8 @@ class Schema:
 def check_some_modelled(kinds: np.ndarray, labels: list[Any] | None) -> None:
     if (kinds == IGNORED).all():
         raise ValueError(
-            f"No column is left to model: {listed(labels or range(len(kinds)))} are ignored, empty, identifiers or "
-            "free text. Add other columns, or choose units for these with `visible`."
+            f"No column is left to model: {listed(labels or range(len(kinds)))} are ignored, empty, dates, "
+            "identifiers or free text. Add other columns, or choose units for these with `visible`."
         )
 
 

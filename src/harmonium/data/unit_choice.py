@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.cells import NA
+from harmonium.data.cells import DATE, NA
 from harmonium.data.columns import EXACT_IN_FLOAT64, Cells, as_index, category_meaning, is_whole, meaning
 from harmonium.data.containers.base import Table
 from harmonium.data.names import match_names
@@ -79,7 +79,7 @@ def modelled_cells(table: Table, kinds: np.ndarray) -> tuple[np.ndarray, Cells]:
     undecided = [j for j in sorted({*cells.words, *cells.declared}) if kinds[columns[j]] == AUTO]
     for column in undecided:
         _check_words(cells, column)
-    texts = [j for j in undecided if _is_free_text(cells, j)]
+    texts = [j for j in undecided if _is_free_text(cells, j) or _holds_dates(cells, j)]
     kinds[columns[texts]] = IGNORED
     check_some_modelled(kinds, table.labels)
     return np.flatnonzero(kinds != IGNORED), cells.without(texts)
@@ -230,6 +230,13 @@ def _is_free_text(cells: Cells, column: int) -> bool:
     known = cells.known(column)
     n_distinct, n_known = len(set(known.tolist())), len(known)
     return n_distinct == n_known > MOST_WHOLE_CATEGORIES or n_distinct > max(_MOST_RARE_WORDS, n_known / 2)
+
+
+def _holds_dates(cells: Cells, column: int) -> bool:
+    """As categories, dates would make an error of every later one."""
+    if column in cells.declared or len(_numbers_in(cells, column)):
+        return False
+    return all(re.match(DATE, name) for name in cells.words[column].names)
 
 
 def _stated_categories(stated: Any) -> tuple[Any, ...] | None:

@@ -44,7 +44,8 @@ class PandasTable(Frame):
         return sys.modules["pandas"].DataFrame(values, index, names(), copy=False)
 
     def date_columns(self) -> list[int]:
-        return [position for position, dtype in enumerate(self.dtypes) if dtype.kind in "mM"]
+        dated = {dtype for dtype in set(self.dtypes) if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype)}
+        return [position for position, dtype in enumerate(self.dtypes) if dtype in dated]
 
     @staticmethod
     def _native(dtype: Any) -> np.dtype:
