@@ -1,3 +1,4 @@
+import datetime
 import json
 import subprocess
 import sys
@@ -9,11 +10,13 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from python_calamine import CalamineWorkbook
 from scipy.special import expit, logsumexp
 
 import harmonium as hm
 from harmonium.cli import main
 from harmonium.data.readers import read_table
+from harmonium.data.writers import write_table
 
 RNG = np.random.default_rng(0)
 BITS = (RNG.random((40, 6)) < 0.4).astype(np.uint8)
@@ -260,6 +263,16 @@ def test_impute_writes_typed_formats(survey_model, output):
     run(f"impute survey.safetensors survey.csv -o {output}")
     expected = survey_model.impute(read_table("survey.csv"))
     pd.testing.assert_frame_equal(read_table(output), expected, check_dtype=False)
+
+
+def test_impute_keeps_the_date_cells_of_a_sheet():
+    day = datetime.date(2024, 3, 15)
+    dates = [day, datetime.datetime(2024, 3, 16, 9, 30), datetime.time(9, 30), datetime.timedelta(days=70, hours=2)]
+    write_table("t.xlsx", pd.DataFrame({"day": [day] * 3 + [None], "when": dates, "bit": [0, 1, None, 1]}))
+    run(f"fit t.xlsx -o m.safetensors {QUICK}")
+    run("impute m.safetensors t.xlsx -o filled.xlsx")
+    cells = CalamineWorkbook.from_path("filled.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert list(zip(*cells[1:], strict=True))[:2] == [(day, day, day, ""), tuple(dates)]
 
 
 def test_impute_writes_the_whole_numbers_of_a_typed_file_as_such():

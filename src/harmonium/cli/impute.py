@@ -18,7 +18,7 @@ from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
 lazy from harmonium.backends import get_backend
 lazy from harmonium.data.cells import GAP_WORDS, NA
 lazy from harmonium.data.columns import plain_number
-lazy from harmonium.data.readers import read_table
+lazy from harmonium.data.readers import read_dates, read_table
 lazy from harmonium.data.schema import listed
 lazy from harmonium.data.streams import extension_of
 lazy from harmonium.data.writers import SEPARATOR_OF
@@ -81,7 +81,7 @@ def impute(
         rows = np.stack(copies)
     else:
         rows = _stacked(copies)
-    write_rows(output, rows, as_json)
+    write_rows(output, _with_dates(rows, data) if extension_of(output) == ".xlsx" else rows, as_json)
     _tell_of_gaps_filled(model, table)
     _tell_of_gaps_left(copies[0])
 
@@ -147,6 +147,19 @@ def _respelled(filled: Any, spelled: Any) -> Any:
         ]
         columns[name] = cells
     return pd.DataFrame(columns, spelled.index)
+
+
+def _with_dates(rows: Any, data: DataFile) -> Any:
+    """A model gets a sheet's date cells as text."""
+    with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
+        dates = read_dates(data.path, data.header, data.table_name)
+    if not dates or not hasattr(rows, "columns"):
+        return rows
+    rows = rows.rename(index=dates)
+    for name in _text_columns(rows):
+        if rows[name].isin(dates).any():
+            rows[name] = pd.Series([dates.get(cell, cell) for cell in rows[name]], rows.index, object)
+    return rows
 
 
 def _stacked(copies: list[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ class Grid:
     columns: list[TextColumn]
     row_numbers: np.ndarray
     text: bytes = b""  # That of a text file, which alone tells a blank line from a row of empty cells.
+    dates: dict[str, Any] = field(default_factory=dict)  # A sheet's date and time cells, by their text.
 
     @classmethod
     def of_rows(cls, layout: Layout, rows: Iterable[Row]) -> Self:

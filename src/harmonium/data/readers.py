@@ -79,6 +79,14 @@ def read_labels(path: str | os.PathLike[str], n_rows: int) -> pd.Series:
         return labels.iloc[:n_rows]
 
 
+def read_dates(path: Path, header: bool | None, name: str | None) -> dict[str, Any]:
+    """A sheet's dates, times and durations, by the text that `read_table` gives for them."""
+    if path.is_dir() or extension_of(path) not in WORKBOOK_EXTENSIONS:
+        return {}
+    with file_errors(path):
+        return _read(path, header, name, lambda _: True).dates
+
+
 def clean_labels(labels: pd.Series, path: Path) -> pd.Series:
     """Text from a binary file as a text file would give it: trimmed, and with NaN for the marks of gaps."""
     is_binary = path.is_dir() or extension_of(path) in (".parquet", ".pq", ".npy", *ARCHIVE_EXTENSIONS)
