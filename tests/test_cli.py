@@ -2,6 +2,7 @@ import datetime
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -273,6 +274,16 @@ def test_impute_keeps_the_date_cells_of_a_sheet():
     run("impute m.safetensors t.xlsx -o filled.xlsx")
     cells = CalamineWorkbook.from_path("filled.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert list(zip(*cells[1:], strict=True))[:2] == [(day, day, day, ""), tuple(dates)]
+
+
+@pytest.mark.parametrize(("output", "cell_type"), [("filled.parquet", Decimal), ("filled.xlsx", float)])
+def test_impute_fills_decimals(output, cell_type):
+    write_table("t.parquet", pd.DataFrame({"price": [None, *map(Decimal, ["1.25", "2.50", "7.10"])], "bit": 1}))
+    run(f"fit t.parquet -o m.safetensors {QUICK}")
+    run(f"impute m.safetensors t.parquet -o {output}")
+    prices = read_table(output)["price"].tolist()
+    assert {type(price) for price in prices} == {cell_type}
+    assert prices[0] == round(prices[0], 2)
 
 
 def test_impute_writes_the_whole_numbers_of_a_typed_file_as_such():

@@ -1,8 +1,11 @@
 """Labels and types of columns that need care of their own."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -86,3 +89,24 @@ def test_dates_are_ignored_unless_asked_for(learn, dates):
     frame = pd.DataFrame({"x": AMOUNTS}).assign(day=pd.Series(dates, dtype=dates.dtype).mask(AMOUNTS < 2))
     assert learn(frame)[0].column_units == ["gaussian", "ignored"]
     assert len(learn(frame, {"day": "categorical"})[0].categories[1]) == 3
+
+
+PRICES = pa.table({"price": pa.array([None] * 3 + [Decimal(f"{x:.2f}") for x in AMOUNTS], pa.decimal128(4, 2))})
+
+
+@pytest.mark.parametrize(
+    ("frame", "largest"),
+    [
+        (PRICES.to_pandas(), "500.00"),
+        (PRICES.to_pandas(types_mapper=pd.ArrowDtype), "99.99"),
+        (pl.DataFrame(PRICES), "99.99"),
+    ],
+)
+def test_filled_decimals_keep_their_type(learn, frame, largest):
+    encoding, table = learn(frame)
+    values = np.resize((np.array([[1.234], [2], [500]]) - encoding.means) / encoding.deviations, (N + 3, 1))
+    filled = encoding.fill(table, values, states=False)["price"]
+    assert filled.dtype == frame["price"].dtype
+    assert list(map(str, filled[:3])) == ["1.23", "2.00", largest]
+    assert list(filled[3:]) == list(frame["price"][3:])
+    assert isinstance(encoding.decode(values, states=True)["price"][0], float)

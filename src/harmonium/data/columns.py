@@ -184,6 +184,13 @@ def spelled(values: np.ndarray, existing: Iterable[Any], as_text: bool) -> np.nd
     return np.array([written[value] for value in objects], object)
 
 
+def decimals(values: np.ndarray, precision: int, scale: int) -> np.ndarray:
+    """Numbers rounded to `scale` places, and held within `precision` digits."""
+    limit = Decimal((0, (9,) * precision, -scale))
+    rounded = (Decimal(f"{round(value, scale):z.{max(scale, 0)}f}") for value in values.tolist())
+    return as_objects(max(limit.copy_negate(), min(value, limit)) for value in rounded)
+
+
 def plain_number(value: float) -> int | float:
     return int(value) if value % 1 == 0 and abs(value) < EXACT_IN_FLOAT64 else float(value)
 

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from dataclasses import replace
+from decimal import Decimal
 from itertools import islice
 from typing import IO, Any
 
@@ -92,7 +93,8 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, date_formats: dic
         return sheet.write_boolean(row, column, value)
     # Spreadsheets round whole numbers to 15 digits, and have no infinity.
     is_float = isinstance(value, float | np.floating) and math.isfinite(value)
-    if is_float or (isinstance(value, int | np.integer) and abs(int(value)) < 10**15):
+    is_short_decimal = isinstance(value, Decimal) and value.is_finite() and len(value.as_tuple().digits) <= 15
+    if is_float or is_short_decimal or (isinstance(value, int | np.integer) and abs(int(value)) < 10**15):
         return sheet.write_number(row, column, value)
     if _fits_date_cell(value):
         kind = next(kind for kind in _DATE_TYPES if isinstance(value, kind))

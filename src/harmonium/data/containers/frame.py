@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harmonium.data.columns import Cells, as_matrix, cast, category_meaning, spelled
+from harmonium.data.columns import Cells, as_matrix, cast, category_meaning, decimals, spelled
 from harmonium.data.containers.base import Patch, Table
 
 _SAVABLE = str | int | float
@@ -55,6 +55,8 @@ class Frame(Table):
                 continue
             if patch.is_amount[column] and not patch.rounds and native.kind != "f":
                 pass  # Means fit no type but a float.
+            elif column not in patch.cells.words and (digits := self._decimal_digits(position)):
+                values = decimals(values, *digits)
             elif native.kind == "O" or column in patch.cells.words:
                 existing = [*self._declared(position), *self._column(position).tolist()]
                 values = spelled(values, existing, self._is_text(self.dtypes[position]))
@@ -78,6 +80,10 @@ class Frame(Table):
     @abstractmethod
     def _declared(self, position: int) -> list[Any]:
         """The categories that a column's type lists."""
+
+    @abstractmethod
+    def _decimal_digits(self, position: int) -> tuple[int, int] | None:
+        """The precision and scale of a column of decimals."""
 
     @abstractmethod
     def _numbers(self, positions: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """pandas frames."""
 
 import sys
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ lazy import pandas as pd
 from harmonium.data.containers.arrays import ArrayTable
 from harmonium.data.containers.base import NO_COMPLEX, OBJECT, Patch, Table
 from harmonium.data.containers.frame import Frame
+
+_MOST_WHOLE_DIGITS = 309  # Those of the largest float: Python's decimals have no limit.
 
 
 class PandasTable(Frame):
@@ -26,6 +29,7 @@ class PandasTable(Frame):
     def dtype_names(self) -> list[str]:
         # Names with arguments, such as those of sparse columns and Arrow's types, cannot all be read back.
         names = {dtype: str(dtype) for dtype in set(self.dtypes)}
+        names |= {dtype: "float64" for dtype in names if dtype.type is Decimal}
         return [
             names[dtype] if names[dtype].removesuffix("[pyarrow]").isalnum() else native.name
             for dtype, native in zip(self.dtypes, self.natives, strict=True)
@@ -59,6 +63,15 @@ class PandasTable(Frame):
 
     def _declared(self, position: int) -> list[Any]:
         return list(getattr(self.dtypes[position], "categories", ()))
+
+    def _decimal_digits(self, position: int) -> tuple[int, int] | None:
+        dtype = self.dtypes[position]
+        if dtype.type is Decimal:
+            return dtype.pyarrow_dtype.precision, dtype.pyarrow_dtype.scale
+        if dtype != OBJECT or pd.api.types.infer_dtype(cells := self.source.iloc[:, position].dropna()) != "decimal":
+            return None
+        scale = max(0, *(-cell.as_tuple().exponent for cell in cells))
+        return _MOST_WHOLE_DIGITS + scale, scale
 
     def _numbers(self, positions: np.ndarray) -> np.ndarray:
         frame = self.source if self._is_all(positions) else self.source.iloc[:, positions]

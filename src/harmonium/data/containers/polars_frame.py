@@ -30,7 +30,7 @@ class PolarsTable(Frame):
     def dtype_names(self) -> list[str]:
         pl = sys.modules["polars"]
         return [
-            "category" if dtype in (pl.Categorical, pl.Enum) else native.name
+            "category" if dtype in (pl.Categorical, pl.Enum) else "float64" if dtype.is_decimal() else native.name
             for dtype, native in zip(self.dtypes, self.natives, strict=True)
         ]
 
@@ -54,6 +54,10 @@ class PolarsTable(Frame):
     def _declared(self, position: int) -> list[Any]:
         dtype = self.dtypes[position]
         return list(dtype.categories) if dtype == sys.modules["polars"].Enum else []
+
+    def _decimal_digits(self, position: int) -> tuple[int, int] | None:
+        dtype = self.dtypes[position]
+        return (dtype.precision, dtype.scale) if dtype.is_decimal() else None
 
     def _numbers(self, positions: np.ndarray) -> np.ndarray:
         pl, frame = sys.modules["polars"], self.source[:, positions.tolist()]
@@ -79,6 +83,6 @@ class PolarsTable(Frame):
                 if declared:
                     dtype = pl.Enum(declared + sorted(set(objects) - {None, *declared}))
                 columns[position] = pl.Series(
-                    column.name, objects, dtype if self._is_text(dtype) else None, strict=False
+                    column.name, objects, dtype if self._is_text(dtype) or dtype.is_decimal() else None, strict=False
                 )
         return pl.DataFrame(columns)
