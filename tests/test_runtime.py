@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -16,6 +17,7 @@ import pytest
 import harmonium as hm
 from harmonium.backends import get_backend
 from harmonium.backends.cpu import scheduler
+from harmonium.backends.cpu.job_queue import shared_out
 
 
 def fitted_weights(seed):
@@ -76,14 +78,33 @@ def test_importing_is_lazy():
 
 
 def test_kernels_compile_once_with_a_message_and_again_if_the_cache_is_damaged(tmp_path):
-    code = "import harmonium as hm; hm.RBM(2, n_epochs=1).fit([[0, 1]])"
-    assert "compiling" in python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
+    code = "import harmonium as hm; hm.RBM(2, n_epochs=1, n_threads=2).fit([[0, 1]])"
+    assert python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr.count("compiling") == 1
     assert python("-c", code + ".sample()", NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
 
     (cut,) = tmp_path.rglob("*clamp*.nbc")
     cut.write_bytes(b"")
     assert "compiling" in python("-c", code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
     assert cut.stat().st_size
+
+
+def test_each_job_goes_to_one_process(tmp_path, monkeypatch):
+    notes = tmp_path / "notes"
+    (tmp_path / "jobs.py").write_text(f"def note(): open({str(notes)!r}, 'a').write('.')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with shared_out(["jobs:note"] * 9, 2) as own_share:
+        first, deadline = next(own_share), time.monotonic() + 60
+        while not notes.exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        own = [first, *own_share]
+    assert len(own) + len(notes.read_text()) == 9
+
+
+@pytest.mark.parametrize("executable", ["", "/missing/python", "/opt/frozen-app"])
+def test_without_workers_all_jobs_stay_with_the_caller(executable, monkeypatch):
+    monkeypatch.setattr(sys, "executable", executable)
+    with shared_out(["jobs:note"] * 9, 2) as own_share:
+        assert [*own_share] == [*range(9)]
 
 
 BOUNDS_CHECKED, OLDEST_PROCESSOR = {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}

@@ -31,8 +31,8 @@ lazy from harmonium.backends.cpu.rated_batches import RatedBatches
 
 class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
     def __init__(self, n_threads: int | None) -> None:
-        compile_kernels()
         self.n_threads = thread_limit(n_threads)
+        compile_kernels(self.n_threads)
 
     def program(self, seed: Any = 0, *, trains: bool = False, samples: bool = False) -> Program:
         return Program(self.n_threads, seed, trains, samples)

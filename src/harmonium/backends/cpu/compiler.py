@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from ctypes import addressof, c_char
+from itertools import takewhile
 from pathlib import Path
 from types import FunctionType
 from typing import Annotated, Any, get_origin
@@ -29,6 +30,7 @@ from harmonium import formulas
 from harmonium.backends.cpu.lanes import array_at
 from harmonium.backends.cpu.linking import HelperCompiler, cached_code
 from harmonium.backends.cpu.vector import F64, I64
+lazy from harmonium.backends.cpu.job_queue import shared_out
 
 type Floats1 = Annotated[np.ndarray, np.float32, 1]
 type Floats2 = Annotated[np.ndarray, np.float32, 2]
@@ -52,6 +54,9 @@ _HELPER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeli
 # A function that does not set `forceinline` inherits it from its first caller.
 routine: Callable[[Any], Any] = njit(forceinline=False, **_HELPER_OPTIONS)
 inline: Callable[[Any], Any] = njit(forceinline=True, **_HELPER_OPTIONS)
+
+_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
+_KERNELS_PER_WORKER = 6  # Fewer would not repay its start.
 
 _KERNELS: list[Kernel] = []
 # Held across a fork, so that no child inherits Numba's compiler halfway through a job.
@@ -83,34 +88,54 @@ class Kernel:
         _pack(self.layout, arguments, words)
         return np.array(words, np.int64)
 
-    def compile(self) -> None:
+    @functools.cached_property
+    def _function(self) -> FunctionType:
         scope = {"__name__": __name__, "_body": inline(self.body), "_unpack": _unpacker(self.layout)}
         entry = FunctionType(_entry.__code__, scope)
         # Numba's cache notices neither other files nor options, but it is keyed by this name.
         entry.__qualname__ = f"{self.body.__name__}_{_source_digest()}"
-        signature = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
+        return entry
+
+    def load(self) -> None:
+        """From the cache, if it is there. Raises RuntimeError or OSError if there can be no cache."""
         try:
-            with suppress(EOFError, pickle.UnpicklingError):
-                self.compiled = cached_code(entry, signature) or cfunc(signature, cache=True, **_OPTIONS)(entry)
-                return
-            FunctionCache(entry).flush()  # A crash of the machine has cut its files short.
-            self.compiled = cfunc(signature, cache=True, **_OPTIONS)(entry)
+            self.compiled = cached_code(self._function, _SIGNATURE)
+        except EOFError, pickle.UnpicklingError:
+            FunctionCache(self._function).flush()  # A crash of the machine has cut its files short.
+
+    def compile(self) -> None:
+        try:
+            self.load()
+            self.compiled = self.compiled or cfunc(_SIGNATURE, cache=True, **_OPTIONS)(self._function)
         except RuntimeError, OSError:
             _say_once("compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a writable folder with room")
-            self.compiled = cfunc(signature, **_OPTIONS)(entry)
+            self.compiled = cfunc(_SIGNATURE, **_OPTIONS)(self._function)
 
 
-def compile_kernels() -> None:
+def compile_kernels(n_cores: int = 1) -> None:
     """On a thread of their own: Ctrl-C would wait for LLVM, and then be lost in its callbacks."""
     if all(kernel.compiled for kernel in _KERNELS):
         return
     is_abandoned = False
 
+    def missing() -> Iterator[Kernel]:
+        return (kernel for kernel in _KERNELS if kernel.compiled is None and not is_abandoned)
+
+    def compile_with_workers() -> None:
+        for kernel in missing():
+            kernel.load()
+        if n_workers := min(n_cores - 1, len(kernels := [*missing()]) // _KERNELS_PER_WORKER):
+            names = [f"{kernel.body.__module__}:{kernel.body.__name__}.compile" for kernel in kernels]
+            with shared_out(names, n_workers) as own_share:
+                for number in takewhile(lambda _: not is_abandoned, own_share):
+                    kernels[number].compile()
+
     def compile_missing() -> None:
         with _COMPILING:
-            for kernel in _KERNELS:
-                if kernel.compiled is None and not is_abandoned:
-                    kernel.compile()
+            with suppress(RuntimeError, OSError):  # Workers hand over their results through the cache.
+                compile_with_workers()
+            for kernel in missing():
+                kernel.compile()
 
     def try_aside() -> None:
         with suppress(Exception):  # The caller meets the same error below.

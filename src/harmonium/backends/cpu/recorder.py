@@ -63,9 +63,9 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
         return self._may_round and min(layer_sizes) > WIDTH
 
     def _new_factor(self, states: States, *, rounds: bool = False, **form: bool) -> Factor:
-        products = [
-            kernel.address for kernel in ((product, rounded_product, product_by_short_lists) if rounds else (product,))
-        ]
+        products = [product.address]
+        if rounds:  # Asking for an address compiles the kernel.
+            products += rounded_product.address if self._may_round else 0, product_by_short_lists.address
         self._factors.append(factor := Factor.of(states, self._n_threads, products, **form))
         return factor
 
