@@ -110,3 +110,18 @@ def test_filled_decimals_keep_their_type(learn, frame, largest):
     assert list(map(str, filled[:3])) == ["1.23", "2.00", largest]
     assert list(filled[3:]) == list(frame["price"][3:])
     assert isinstance(encoding.decode(values, states=True)["price"][0], float)
+
+
+def test_filled_cells_stop_at_zero_where_no_value_is_negative(learn):
+    encoding, _ = learn(np.c_[AMOUNTS, AMOUNTS - 2, AMOUNTS])
+    later, low = np.array([[np.nan] * 3, [1, 1, -1]]), np.full((2, 3), -9, np.float32)
+    filled = encoding.fill(encoding.encode(BACKEND, later), low, states=True)
+    assert np.sign(filled[0]).tolist() == [0, -1, -1]
+    assert encoding.fill(encoding.encode_given(BACKEND, later, 2), low, states=True)[0].max() < 0
+
+    document = encoding.document()
+    with pytest.raises(ValueError, match="contradicts itself"):
+        Encoding.from_document(document | {"never_negative": np.ones(2, np.uint8)})
+    del document["never_negative"]
+    older = Encoding.from_document(document)
+    assert older.fill(older.encode(BACKEND, later), low, states=True)[0].max() < 0

@@ -35,6 +35,7 @@ class Encoded:
     cells: Cells
     pixel_scale: int = 1
     in_training_form: bool = False  # Whether results ignore the table's form, as those for a dict must.
+    is_given: bool = False  # Whether these are the conditions of samples, and not rows to complete.
 
     @property
     def n_rows(self) -> int:
@@ -86,8 +87,7 @@ class Encoding(Schema):
         numbers, encoding = table.cells.numbers, self
         counted = weights > 0 if weights is not None and weights.any() and not weights.all() else slice(None)
         if len(self.gaussians) and not isinstance(counted, slice):
-            means, deviations = unit_choice.moments(numbers[:, as_index(self.gaussians)][counted])
-            encoding = replace(self, means=means, deviations=deviations)
+            encoding = replace(self, **_gaussian_facts(numbers[:, as_index(self.gaussians)][counted]))
         has_shades = self.is_plain and self.pixel_scale == 1 and table.rows.is_grey and not sparse.issparse(numbers)
         if (
             has_shades
@@ -111,6 +111,7 @@ class Encoding(Schema):
             raise ValueError(
                 f"given has {table.n_rows} rows. Give one row, or one for each of the {n_samples} samples."
             )
+        encoded.is_given = True
         if table.container == "array":
             encoded.in_training_form = self.container != "array" or table.source.dtype.kind not in "biuf"
         return encoded
@@ -147,6 +148,10 @@ class Encoding(Schema):
             patch = Patch(known, np.arange(shape[1]), np.zeros(shape[1], bool), rounds=False, where=~gaps)
             return as_table(self.decode(values, table, states=states)).patched(patch)
         cells, is_amount = user_cells(self, values, table.pixel_scale, as_means=False)
+        if self.never_negative is not None and not table.is_given:
+            # Training may have seen only a first batch or a sample of a stream, so the table can refute the bound.
+            columns = self.gaussians[self.never_negative & _never_negative(known.numbers[:, as_index(self.gaussians)])]
+            cells.numbers[:, columns] = cells.numbers[:, columns].clip(0)
         return table.table.patched(Patch(cells, table.positions, is_amount, rounds=True, where=gaps))
 
     def count_gaps(self, table: Encoded) -> int:
@@ -222,9 +227,7 @@ class Encoding(Schema):
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)
-        found["means"], found["deviations"] = unit_choice.moments(
-            cells.numbers[:, as_index(np.flatnonzero(chosen == GAUSSIAN))]
-        )
+        found |= _gaussian_facts(cells.numbers[:, as_index(np.flatnonzero(chosen == GAUSSIAN))])
         encoding = cls.of(kinds, {int(columns[column]): values for column, values in categories.items()}, **found)
         cells = cells.without(np.flatnonzero(chosen == IGNORED).tolist())
         return encoding, encoding._encode_cells(backend, table, encoding.modelled, cells)
@@ -272,6 +275,17 @@ class Encoding(Schema):
     def _labels_for_all(self, values: np.ndarray) -> np.ndarray:
         categories, columns = self.groups[0]
         return categories[likeliest_codes(self, values, columns, len(categories))]
+
+
+def _gaussian_facts(numbers: np.ndarray) -> dict[str, Any]:
+    """What a schema records of its Gaussian columns."""
+    means, deviations = unit_choice.moments(numbers)
+    never_negative = _never_negative(numbers) if len(means) else None
+    return {"means": means, "deviations": deviations, "never_negative": never_negative}
+
+
+def _never_negative(numbers: np.ndarray) -> np.ndarray:
+    return ~(np.fmin.reduce(numbers) < 0)
 
 
 def _dense(cells: Cells) -> Cells:

@@ -51,6 +51,7 @@ class Schema:
     absent: str = "zero"
     # For a table in [0, 1] with faint columns: the two rows of values that binary units take as off and as on.
     ranges: np.ndarray | None = None
+    never_negative: np.ndarray | None = None  # Per Gaussian column, whether the training rows held no negative value.
 
     def __post_init__(self) -> None:
         self.n_columns = len(self.kinds)
@@ -134,6 +135,8 @@ class Schema:
         values = {name: getattr(self, name) for name in _VALUES}
         if self.ranges is not None:
             arrays["ranges"] = self.ranges
+        if self.never_negative is not None:
+            arrays["never_negative"] = self.never_negative.astype(np.uint8)
         return arrays | values | {"lists": [values.tolist() for values in self.lists]}
 
     @classmethod
@@ -147,6 +150,8 @@ class Schema:
                 parts["labels"] = [tuple(label) if isinstance(label, list) else label for label in parts["labels"]]
             if "ranges" in document:
                 parts["ranges"] = document["ranges"].astype(np.float64, casting="equiv")
+            if "never_negative" in document:
+                parts["never_negative"] = document["never_negative"].astype(np.uint8, casting="equiv").astype(bool)
             is_valid = _is_consistent(**parts)
         except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"the description of the columns cannot be read ({error!r})") from error
@@ -198,4 +203,6 @@ def _is_consistent(kinds: np.ndarray, list_of: np.ndarray, lists: list[np.ndarra
     if (ranges := parts.get("ranges")) is not None:
         checks.append(ranges.shape == (2, np.count_nonzero((kinds == BINARY) & (list_of < 0))))
         checks.append(((ranges[0] >= 0) & (ranges[0] < ranges[1]) & (ranges[1] <= 1)).all())
+    if (never_negative := parts.get("never_negative")) is not None:
+        checks.append(never_negative.shape == parts["means"].shape)
     return all(checks)
