@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+import harmonium as hm
 from harmonium.backends import get_backend
 from harmonium.data.encoding import Encoding
 from harmonium.data.targets import without_targets
@@ -125,3 +126,16 @@ def test_filled_cells_stop_at_zero_where_no_value_is_negative(learn):
     del document["never_negative"]
     older = Encoding.from_document(document)
     assert older.fill(older.encode(BACKEND, later), low, states=True)[0].max() < 0
+
+
+@pytest.mark.parametrize("rows", [[7], [7, 50]])
+def test_outliers_that_set_a_columns_scale_are_named(rows):
+    frame = pd.DataFrame({"id": range(N), "claims": np.r_[np.zeros(N - 5), 1:5, 1e6], "age": 10 * AMOUNTS})
+    frame.loc[rows, "age"], frame.loc[1, "age"] = 9999, np.nan
+    model, weights = hm.RBM(2, visible={"claims": "gaussian"}, n_epochs=1, random_state=0), np.ones(N)
+    weights[0] = 0
+    with pytest.warns(UserWarning, match="9999 at row 7, column 'age'") as caught:
+        model.fit(frame, sample_weight=weights)
+    assert len(caught) == 1
+    weights[rows] = 0
+    model.fit(frame, sample_weight=weights)

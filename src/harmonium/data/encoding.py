@@ -15,6 +15,7 @@ from harmonium.data.containers.base import Patch, Table
 from harmonium.data.frames import CONTAINERS, as_table
 from harmonium.data.letters import alignment_alphabet, letters_of
 from harmonium.data.matching import given_table, modelled_positions, table_for
+from harmonium.data.outliers import warn_of_outliers
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
 from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells, with_known_na
 from harmonium.data.table import Scan, check_finite, is_of_one_kind, out_of_range, scan_binary
@@ -88,6 +89,8 @@ class Encoding(Schema):
         counted = weights > 0 if weights is not None and weights.any() and not weights.all() else slice(None)
         if len(self.gaussians) and not isinstance(counted, slice):
             encoding = replace(self, **_gaussian_facts(numbers[:, as_index(self.gaussians)][counted]))
+        if len(self.gaussians):
+            warn_of_outliers(encoding, table.cells, counted)
         has_shades = self.is_plain and self.pixel_scale == 1 and table.rows.is_grey and not sparse.issparse(numbers)
         if (
             has_shades
