@@ -139,3 +139,17 @@ def test_outliers_that_set_a_columns_scale_are_named(rows):
     assert len(caught) == 1
     weights[rows] = 0
     model.fit(frame, sample_weight=weights)
+
+
+@pytest.mark.parametrize("grades", [["low", "mid", "high"], ["low", "high"], [30, 10, 20]])
+def test_samples_keep_the_order_of_categories(learn, grades):
+    texts = list(map(str, grades))
+    for frame in (
+        pd.DataFrame({"day": DAYS[:6], "grade": pd.Categorical(np.resize(grades, 6), grades, ordered=True)}),
+        pl.DataFrame({"grade": pl.Series(texts * 2, dtype=pl.Enum(texts))}),
+    ):
+        encoding, table = learn(frame)
+        samples = encoding.decode(table.matrix, states=True)["grade"]
+        assert (samples.dtype, list(samples)) == (frame["grade"].dtype, list(frame["grade"]))
+    with pytest.raises(ValueError, match="contradicts itself"):
+        Encoding.from_document(encoding.document() | {"orders": [[0, [0] * len(grades)]]})

@@ -213,7 +213,7 @@ def test_a_polars_frame_comes_back_as_one(survey, gappy):
     np.testing.assert_array_equal(table.matrix, learn(survey)[1].matrix)
     assert_frame_equal(encoding.decode(table.matrix, table, states=True), whole)
     assert_frame_equal(encoding.fill(encoding.encode(BACKEND, holed), table.matrix, states=False), whole)
-    samples = whole.drop("user_id", "comment").cast({"size": pl.Categorical})
+    samples = whole.drop("user_id", "comment")
     assert_frame_equal(encoding.decode(table.matrix, states=True), samples)
 
 

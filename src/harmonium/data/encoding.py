@@ -231,6 +231,7 @@ class Encoding(Schema):
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)
         found |= _gaussian_facts(cells.numbers[:, as_index(np.flatnonzero(chosen == GAUSSIAN))])
+        found["orders"] = unit_choice.declared_orders(table, columns, cells, categories)
         encoding = cls.of(kinds, {int(columns[column]): values for column, values in categories.items()}, **found)
         cells = cells.without(np.flatnonzero(chosen == IGNORED).tolist())
         return encoding, encoding._encode_cells(backend, table, encoding.modelled, cells)
@@ -272,8 +273,11 @@ class Encoding(Schema):
 
     def _blank_table(self) -> Table:
         dtype_names = np.array(self.dtype_names, object)[self.dtype_of[self.modelled]].tolist()
-        categories = [self.categories[column] for column in self.modelled.tolist()]
-        return CONTAINERS[self.container].blank(self.names(self.modelled), dtype_names, categories)
+        orders, columns = self.orders or {}, self.modelled.tolist()
+        ranked = {column: self.lists[self.list_of[column]][order] for column, order in orders.items()}
+        categories = [ranked.get(column, self.categories[column]) for column in columns]
+        is_ordered = [column in orders for column in columns]
+        return CONTAINERS[self.container].blank(self.names(self.modelled), dtype_names, categories, is_ordered)
 
     def _labels_for_all(self, values: np.ndarray) -> np.ndarray:
         categories, columns = self.groups[0]

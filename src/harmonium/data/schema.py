@@ -52,6 +52,8 @@ class Schema:
     # For a table in [0, 1] with faint columns: the two rows of values that binary units take as off and as on.
     ranges: np.ndarray | None = None
     never_negative: np.ndarray | None = None  # Per Gaussian column, whether the training rows held no negative value.
+    # For columns of an ordered type: indices into their categories, from the lowest to the highest.
+    orders: dict[int, list[int]] | None = None
 
     def __post_init__(self) -> None:
         self.n_columns = len(self.kinds)
@@ -137,6 +139,8 @@ class Schema:
             arrays["ranges"] = self.ranges
         if self.never_negative is not None:
             arrays["never_negative"] = self.never_negative.astype(np.uint8)
+        if self.orders:
+            values["orders"] = list(self.orders.items())
         return arrays | values | {"lists": [values.tolist() for values in self.lists]}
 
     @classmethod
@@ -152,6 +156,8 @@ class Schema:
                 parts["ranges"] = document["ranges"].astype(np.float64, casting="equiv")
             if "never_negative" in document:
                 parts["never_negative"] = document["never_negative"].astype(np.uint8, casting="equiv").astype(bool)
+            if "orders" in document:
+                parts["orders"] = dict(document["orders"])
             is_valid = _is_consistent(**parts)
         except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"the description of the columns cannot be read ({error!r})") from error
@@ -205,4 +211,7 @@ def _is_consistent(kinds: np.ndarray, list_of: np.ndarray, lists: list[np.ndarra
         checks.append(((ranges[0] >= 0) & (ranges[0] < ranges[1]) & (ranges[1] <= 1)).all())
     if (never_negative := parts.get("never_negative")) is not None:
         checks.append(never_negative.shape == parts["means"].shape)
+    for column, order in parts.get("orders", {}).items():
+        checks.append(isinstance(order, list) and all(type(index) is int for index in (column, *order)))
+        checks.append(column >= 0 and lengths[column] > 0 and sorted(order) == list(range(lengths[column])))
     return all(checks)

@@ -130,6 +130,17 @@ def hedge_first_batch(cells: Cells, wished: np.ndarray, kinds: np.ndarray, categ
             )
 
 
+def declared_orders(table: Table, columns: np.ndarray, cells: Cells, categories: Categories) -> dict[int, list[int]]:
+    """`Schema.orders`, from the cells and categories of these columns. The units themselves stay sorted."""
+    orders = {}
+    for column in categories.keys() & set(np.flatnonzero(np.isin(columns, table.ordered_columns())).tolist()):
+        declared = dict.fromkeys(cells.declared[column])
+        ranks = {value: rank for rank, value in enumerate(declared)}
+        found = [ranks.get(category_meaning(value), len(ranks)) for value in categories[column]]
+        orders[int(columns[column])] = np.argsort(found).tolist()
+    return orders
+
+
 def has_grey(numbers: np.ndarray, pixel_scale: int) -> np.ndarray:
     return np.logical_or.reduce((numbers > 0) & (numbers < pixel_scale))
 

@@ -12,7 +12,7 @@ class ArrayTable(Table):
     container = "array"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any], is_ordered: list[bool]) -> Table:
         return cls(np.empty((0, len(labels)), dtype_names[0]))
 
     def dtype_names(self) -> list[str]:

@@ -31,7 +31,7 @@ class Table(ABC):
 
     @classmethod
     @abstractmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any], is_ordered: list[bool]) -> Table:
         """A table without rows, for a patch to fill."""
 
     @abstractmethod
@@ -50,6 +50,10 @@ class Table(ABC):
         return values
 
     def date_columns(self) -> list[int]:
+        return []
+
+    def ordered_columns(self) -> list[int]:
+        """Those whose type ranks its categories."""
         return []
 
     def _names(self, positions: np.ndarray) -> np.ndarray:

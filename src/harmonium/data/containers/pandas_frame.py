@@ -18,11 +18,11 @@ class PandasTable(Frame):
     container = "pandas"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any], is_ordered: list[bool]) -> Table:
         empty = {name: pd.Series([], dtype=name) for name in set(dtype_names)}
         columns = [
-            pd.Categorical([], values) if name == "category" else empty[name]
-            for name, values in zip(dtype_names, categories, strict=True)
+            pd.Categorical([], values, ordered) if name == "category" else empty[name]
+            for name, values, ordered in zip(dtype_names, categories, is_ordered, strict=True)
         ]
         return cls(pd.DataFrame(dict(zip(labels, columns, strict=True))))
 
@@ -50,6 +50,9 @@ class PandasTable(Frame):
     def date_columns(self) -> list[int]:
         dated = {dtype for dtype in set(self.dtypes) if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype)}
         return [position for position, dtype in enumerate(self.dtypes) if dtype in dated]
+
+    def ordered_columns(self) -> list[int]:
+        return [position for position, dtype in enumerate(self.dtypes) if getattr(dtype, "ordered", False)]
 
     @staticmethod
     def _native(dtype: Any) -> np.dtype:

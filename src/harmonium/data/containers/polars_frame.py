@@ -14,18 +14,19 @@ class PolarsTable(Frame):
     container = "polars"
 
     @classmethod
-    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any]) -> Table:
+    def blank(cls, labels: list[Any], dtype_names: list[str], categories: list[Any], is_ordered: list[bool]) -> Table:
         try:
             import polars as pl
         except ImportError:  # The model was fitted on another machine.
-            return PandasTable.blank(labels, dtype_names, categories)
+            return PandasTable.blank(labels, dtype_names, categories, is_ordered)
         types = {"bool": pl.Boolean, "category": pl.Categorical, "object": pl.String}
-        return cls(
-            pl.DataFrame(
-                pl.Series(label, [], types[name]) if name in types else pl.Series(label, np.empty(0, name))
-                for label, name in zip(labels, dtype_names, strict=True)
-            )
-        )
+
+        def column(label: Any, name: str, values: Any, ordered: bool) -> Any:
+            if ordered:
+                return pl.Series(label, [], pl.Enum([*map(str, values)]))
+            return pl.Series(label, [], types[name]) if name in types else pl.Series(label, np.empty(0, name))
+
+        return cls(pl.DataFrame([*map(column, labels, dtype_names, categories, is_ordered, strict=True)]))
 
     def dtype_names(self) -> list[str]:
         pl = sys.modules["polars"]
@@ -39,6 +40,9 @@ class PolarsTable(Frame):
 
     def date_columns(self) -> list[int]:
         return [position for position, dtype in enumerate(self.dtypes) if dtype.is_temporal()]
+
+    def ordered_columns(self) -> list[int]:
+        return [position for position, dtype in enumerate(self.dtypes) if dtype == sys.modules["polars"].Enum]
 
     @staticmethod
     def _native(dtype: Any) -> np.dtype:
