@@ -286,6 +286,12 @@ def test_impute_fills_decimals(output, cell_type):
     assert prices[0] == round(prices[0], 2)
 
 
+def test_impute_fills_the_marked_gaps_of_a_parquet_file(survey_model):
+    read_table("survey.csv").fillna({"town": "?"}).to_parquet("survey.parquet")
+    run("impute survey.safetensors survey.parquet -o filled.csv")
+    assert set(read_table("filled.csv")["town"]) == {"Oslo", "New York", ">=Rome"}
+
+
 def test_impute_writes_the_whole_numbers_of_a_typed_file_as_such():
     pd.DataFrame(BITS[:1], columns=NAMES, dtype=float).to_parquet("row.parquet")
     run("impute known.mat row.parquet -o row.csv")

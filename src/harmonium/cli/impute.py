@@ -62,7 +62,8 @@ def impute(
     if probabilities:
         return write_rows(output, model.impute(table, probabilities=True), as_json)
     copies = model.impute(table, n_draws=n_draws, random_state=random_state) if n_draws else [model.impute(table)]
-    if extension_of(output) in SEPARATOR_OF:
+    is_parquet = data.path.is_dir() or extension_of(data.path) in (".parquet", ".pq")
+    if extension_of(output) in SEPARATOR_OF and not is_parquet:  # Its marks of gaps would pass for known cells.
         with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
             spelled = data.read(keep_spelling=True)
         if hasattr(spelled, "columns"):
