@@ -35,8 +35,12 @@ class Binary:
 
     @staticmethod
     def metropolis_chance(xp: Any, field: Any, state: Any) -> Any:
-        """The probability of accepting a flip."""
-        return xp.exp(xp.minimum(field * (1.0 - 2.0 * state), 0.0))
+        """The probability of accepting a flip, lowered alike both ways where it changes the energy little.
+
+        Were such flips certain, the domain walls of a chain would move in step with the sweep, and never meet.
+        """
+        odds = xp.exp(-xp.abs(field))
+        return xp.where(field * (1.0 - 2.0 * state) < 0.0, odds, 1.0) * (1.0 - 0.1 * odds)
 
 
 class Gaussian:
