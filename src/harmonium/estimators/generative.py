@@ -17,8 +17,9 @@ from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.estimators.undirected import UndirectedModel
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood import conditionals, ratings
-from harmonium.likelihood.equilibrium import equilibrium_samples
+from harmonium.likelihood.equilibrium import SWEEPS_FOR_GAPS, conditional_samples, equilibrium_samples
 from harmonium.likelihood.estimate import Estimate
+from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
 from harmonium.likelihood.posterior import Posterior, unit_states
 from harmonium.model.finiteness import check_finite
@@ -29,7 +30,6 @@ from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
 
 _SAMPLED = "grey values were sampled to 0 or 1"
-_SWEEPS_FOR_GAPS = 200
 _LARGEST_TO_SQUARE = 100
 _FEWEST_STARTS, _MOST_STARTS = 30, 2_048
 
@@ -105,19 +105,13 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             raise ValueError("Ask for probabilities or for n_draws, not both.")
         n_draws, cells = check_count("n_draws", n_draws), self._cells(self._scorable(), table)
         is_open = np.isnan(cells).any(axis=1)
-        seed, copies = check_seed(self.random_state if random_state is None else random_state), []
-        for draw in range(n_draws):
-            states = cells.copy()
-            if is_open.any():
-                states[is_open] = self._draw(
-                    machine,
-                    int(is_open.sum()),
-                    cells[is_open],
-                    None if is_open.sum() == 1 else _SWEEPS_FOR_GAPS,
-                    [seed, draw],
-                )
-            copies.append(self.encoding_.fill(table, states, states=True))
-        return copies
+        seed = check_seed(self.random_state if random_state is None else random_state)
+        copies = np.tile(cells, (n_draws, 1, 1))
+        if n_open := np.count_nonzero(is_open):
+            is_quick = n_open > 1 and not self._is_small(machine)
+            open_rows, n_steps = np.tile(cells[is_open], (n_draws, 1)), SWEEPS_FOR_GAPS if is_quick else None
+            copies[:, is_open] = np.split(self._draw(machine, len(open_rows), open_rows, n_steps, [seed]), n_draws)
+        return [self.encoding_.fill(table, states, states=True) for states in copies]
 
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
@@ -258,16 +252,18 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Undirec
             cells is not None
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
         )
-        if n_steps is not None or (cells is not None and (is_grey or not is_one_row)):
+        is_row_by_row = cells is not None and (is_grey or not is_one_row)
+        if n_steps is not None or (is_row_by_row and not self._is_small(machine)):
             return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
-        annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
-        states, doubt = equilibrium_samples(
-            annealer, n_samples, self._starts(machine, None), self._has_modes, seed, check_effort(self.effort)
-        )
-        if doubt:
-            message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
-            warnings.warn(message, UnreliableSamplesWarning, stacklevel=4)
-        return states
+        annealer = self._annealer(machine, None)
+        search = self._starts(machine, None), self._has_modes, seed, check_effort(self.effort)
+        if cells is not None and is_row_by_row:
+            return states_or_warning(*conditional_samples(annealer, cells, *search))
+        annealer = replace(annealer, given=None if cells is None else cells[0])
+        return states_or_warning(*equilibrium_samples(annealer, n_samples, *search))
+
+    def _is_small(self, machine: DeviceMachine) -> bool:
+        return can_find_modes(Annealer(machine, self._base_biases(machine)), check_effort(self.effort))
 
     def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
         """Along the path of training, where that was kept and still fits the parameters."""
@@ -399,3 +395,10 @@ def value_or_warning(log_z: Estimate) -> float:
         message = f"log Z is unreliable: {log_z.note}. Use log_likelihood, which takes these settings."
         warnings.warn(message, UnreliableEstimateWarning, stacklevel=4)
     return log_z.value
+
+
+def states_or_warning(states: np.ndarray, doubt: str) -> np.ndarray:
+    if doubt:
+        message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
+        warnings.warn(message, UnreliableSamplesWarning, stacklevel=5)
+    return states

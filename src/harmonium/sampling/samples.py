@@ -24,11 +24,12 @@ def draw_samples(
     given: np.ndarray | None,
     n_sweeps: int | None,
     seed: list[int],
+    starts: list[np.ndarray] | None = None,
 ) -> np.ndarray:
     """States of shape (samples, visible units). `given` has that shape, with NaN in its free cells.
 
-    Chains start from independent units with `base_biases`. A given number of sweeps runs on the machine
-    itself. By default they are annealed first, since a sudden start strands them in poor modes.
+    Chains start from each layer's `starts`, or else from independent units with `base_biases`. A given number of sweeps
+    runs on the machine itself. By default they are annealed first, as a sudden start strands them in poor modes.
     """
     backend, n_visible = machine.backend, machine.sizes[VISIBLE]
 
@@ -45,10 +46,14 @@ def draw_samples(
 
     samples = np.empty((n_groups, n_chains, n_visible), np.float32)
     for group in range(n_groups):
+        rows = np.arange(group * n_chains, (group + 1) * n_chains) % n_samples
         if given is not None:
-            cells = given[np.arange(group * n_chains, (group + 1) * n_chains) % n_samples]
-            chains.clamp_visible(cells, np.random.default_rng([*seed, 2, group]))
-        start.run(group, group + 1)
+            chains.clamp_visible(given[rows], np.random.default_rng([*seed, 2, group]))
+        if starts is None:
+            start.run(group, group + 1)
+        else:
+            for draws, states in zip(chains.draws, starts, strict=True):
+                draws.assign(states[rows])
         chains.program.run(group * n_sweeps, (group + 1) * n_sweeps)
         samples[group] = chains.draws[VISIBLE].numpy()
     return samples.reshape(-1, n_visible)[:n_samples]
