@@ -1,5 +1,7 @@
 """The labels and the new rows that users give to deep models."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,18 @@ def test_an_outlier_of_weight_zero_changes_nothing(rows, outlier):
     without = hm.DeepRegressor(**QUICK).fit(rows, AMOUNTS)
     model = hm.DeepRegressor(**QUICK).fit([*rows, [outlier] * 5], [*AMOUNTS, 1e30], sample_weight=[1] * 40 + [0])
     np.testing.assert_allclose(model.predict(rows), without.predict(rows), atol=0.01)
+
+
+def test_whole_weights_put_no_held_out_row_into_training(monkeypatch):
+    monkeypatch.setattr("harmonium.estimators.deep.Trainer", trainer := mock.Mock(side_effect=InterruptedError))
+    rng = np.random.default_rng(0)
+    with pytest.raises(InterruptedError):
+        hm.DeepRegressor(pretraining=None).fit(
+            rng.normal(size=(200, 3)), rng.normal(size=200), rng.integers(1, 10, 200)
+        )
+    _, pool, held_out, *_ = trainer.call_args.args
+    assert len(held_out) == 20
+    assert set(held_out).isdisjoint(pool.members)
 
 
 @both_predictors

@@ -146,6 +146,25 @@ def test_annealing_minimises_a_qubo(form, scale):
     assert (np.diff(energies) >= 0).all()
 
 
+def ring(size):
+    neighbours = np.roll(np.eye(size), 1, axis=1)
+    return hm.BoltzmannMachine.from_parameters(
+        None, np.zeros(size), None, visible_couplings=neighbours + neighbours.T, visible="spin"
+    )
+
+
+def test_annealing_orders_a_ring_whose_walls_move_at_no_cost():
+    assert np.median(ring(60).anneal(random_state=0)[1]) == -60
+
+
+def test_shares_as_weights_are_not_taken_for_a_few_rows():
+    truth, states = ring(6), np.array(list(itertools.product([-1, 1], repeat=6)))
+    chances = np.exp(truth.score_samples(states))
+    for weights in chances, np.random.default_rng(0).multinomial(20_000, chances / chances.sum()) / 20_000:
+        model = hm.BoltzmannMachine(0, visible="spin").fit(states, sample_weight=weights)
+        assert np.abs(model.score_samples(states) - np.log(chances)) @ chances < 0.05
+
+
 @pytest.mark.parametrize("method", ["exact", "pseudo_likelihood", "pcd"])
 def test_constant_columns_and_unseen_letters_give_finite_parameters(method):
     model = hm.BoltzmannMachine(visible="categorical", n_hidden=0, method=method, effort="low")

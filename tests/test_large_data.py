@@ -154,6 +154,7 @@ def test_exact_fits_see_all_rows(shards):
 
 
 @pytest.mark.parametrize("value", [np.nan, 0.5, 2, 1e9])
+@pytest.mark.filterwarnings("ignore:The data hold 1e")
 def test_one_odd_cell_gets_the_units_that_it_would_in_memory(shards, tmp_path, value):
     rows = classes()[0]
     rows[:, 0] = np.random.default_rng(0).normal(size=len(rows)) if value == 1e9 else rows[:, 0]

@@ -97,3 +97,15 @@ def test_l1_comes_in_where_few_couplings_matter():
         for decay in ("auto", 1e-4)
     ]
     assert scores[0] > scores[1] + 2
+
+
+def test_rows_with_gaps_of_their_own_are_completed_in_the_right_modes(model):
+    rows = np.full((600, 120), np.nan)
+    rows[:, :3], rows[-1, 0] = PROTOTYPES[2, :3], np.nan
+    for completed in model.sample(600, given=rows), model.impute(rows, n_draws=1)[0]:
+        np.testing.assert_allclose(shares_of(completed), exact_shares(model, PROTOTYPES[2, :3]), atol=0.07)
+
+
+def test_a_belief_network_samples_the_shares_of_the_rows():
+    network = hm.DeepBeliefNetwork((12, 8), pretraining_epochs=200, random_state=0).fit(ROWS)
+    np.testing.assert_allclose(shares_of(network.sample(2_000)), SHARES, atol=0.06)

@@ -53,7 +53,7 @@ class DeepBeliefNetwork(CodingModel):
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None
     ) -> Any:
-        """Draw rows: each from a Gibbs chain of its own in the top RBM, and then one pass down.
+        """Draw rows: a sample of the top RBM for each, and then one pass down.
 
         The arguments are those of `RBM.sample`. With `given`, the lowest RBM draws the free cells.
         """

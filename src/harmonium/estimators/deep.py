@@ -32,23 +32,27 @@ from harmonium.estimators.checks import (
 )
 from harmonium.estimators.deep_call import Call
 from harmonium.estimators.editable import EditableModel, unshared
-from harmonium.estimators.generative import GenerativeModel
+from harmonium.estimators.generative import GenerativeModel, states_or_warning
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.stacking import complete_stack, train_stack
 from harmonium.learning.backpropagation import Backpropagation
+from harmonium.learning.calibration import calibrated
 from harmonium.learning.epochs import Pool
 from harmonium.learning.livening import livened
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
 from harmonium.learning.up_down import UpDown
+from harmonium.likelihood.equilibrium import equilibrium_samples
+from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.belief_network import BeliefNetwork
-from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
 from harmonium.model.network import Network
-from harmonium.sampling.base_rates import column_means
-from harmonium.sampling.belief import draw_from_belief
-from harmonium.sampling.forward import forward_means
+from harmonium.sampling.annealer import Annealer
+from harmonium.sampling.base_rates import base_biases, column_means
+from harmonium.sampling.forward import forward_draws, forward_means
+from harmonium.sampling.samples import draw_samples
 
 _LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
@@ -179,6 +183,8 @@ class DeepModel(EditableModel):
             else:
                 targets = self._backend().rows(matrix)
                 rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
+        if tuned_weights is not None and not streaming and "n_epochs" not in fixed:
+            tuned_weights = deep_defaults.without_copies(tuned_weights)
         pool = self._pool(table, rows, tuned_weights)
         call = Call(rows_for_others(X, table), table, weights, targets, pool, fixed, seed, streaming)
         if streaming:
@@ -244,8 +250,18 @@ class DeepModel(EditableModel):
     def _draw(self, belief: BeliefNetwork, n_samples: int, n_steps: int | None, random_state: Any) -> Any:
         n_steps = None if n_steps is None else check_count("n_steps", n_steps)
         seed = check_seed(self.random_state if random_state is None else random_state)
-        states = draw_from_belief(self._backend(), belief, check_count("n_samples", n_samples), n_steps, seed)
+        n_samples, backend, annealer = check_count("n_samples", n_samples), self._backend(), self._top_annealer(belief)
+        if n_steps is None and can_find_modes(annealer, 1):
+            anchors = self._training.anchors if self._training else None
+            search = anchors, anchors is not None, [seed, 0], 1
+            top_states = states_or_warning(*equilibrium_samples(annealer, n_samples, *search))
+        else:
+            top_states = draw_samples(annealer.machine, annealer.bases, n_samples, None, n_steps, [seed, 0])
+        states = forward_draws(backend, belief.generative, backend.rows(top_states), [seed, 1])
         return self.encoding_.decode(states, states=True)
+
+    def _top_annealer(self, belief: BeliefNetwork) -> Annealer:
+        return Annealer(DeviceMachine(self._backend(), belief.top), base_biases(belief.top, belief.top_rates))
 
     def _keep_input_model(self, model: Any) -> None:
         model._training = model._outer_encoding = model.checkpoint = None
@@ -302,8 +318,17 @@ class DeepModel(EditableModel):
         n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
         n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
         plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
+        plan = replace(plan, calibrates=plan.calibrates and is_last)
         step = partial(UpDown, self._backend(), call.inputs(self._filled), labels, labels is None)
         return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
+
+    def _with_right_shares(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
+        if not can_find_modes(annealer := self._top_annealer(belief), 1):
+            return belief, None
+        rows = call.inputs(self._filled)
+        states = forward_draws(self._backend(), belief.recognition, rows, [seed], call.some_rows)
+        top, anchors = calibrated(annealer, states, seed)
+        return replace(belief, top=top), anchors
 
     def _run_stage(
         self, call: Call, name: str, step: Callable[..., Any], model: Any, plan: Plan, n_held_out: int, is_last: bool
@@ -317,10 +342,13 @@ class DeepModel(EditableModel):
             state, run = TrainingState(**saved["training"]), RunState(**saved["checkpoint"]["run"])
         make_step: StepMaker = partial(step, model)
         trainer = Trainer(make_step, *call.pool.split(n_held_out, state.seed), plan, state, run)
+        is_done = run.is_finished
 
         def adopt() -> None:
-            nonlocal model, state
-            model, state = trainer.snapshot()
+            nonlocal model, state, is_done
+            if not is_done:
+                model, state = self._snapshot(trainer, partial(self._with_right_shares, call))
+                is_done = run.is_finished
             # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
             without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
             state = without_sums if run.is_finished else state

@@ -1,8 +1,10 @@
-"""What "auto" means for directed models. Every rule reads shapes alone; docs/deep-models.md lists them."""
+"""What "auto" means for directed models. docs/deep-models.md lists the rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from harmonium.estimators import defaults
 from harmonium.learning.plan import Plan
@@ -61,6 +63,15 @@ def refining(plan: Plan, fixed: dict[str, Any]) -> Plan:
     return replace(plan, n_epochs=n_epochs, learning_rate=fixed.get("learning_rate", plan.learning_rate / 6))
 
 
+def without_copies(weights: np.ndarray) -> np.ndarray:
+    """Whole numbers would repeat a row on both sides of the validation split, where overfitting then goes unseen.
+
+    They stay if a few rows carry much of the weight, as training could not spare those.
+    """
+    shares = weights / weights.max()
+    return shares if shares.sum() >= defaults.FEWEST_ROWS_TO_SPLIT else weights
+
+
 def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
@@ -94,6 +105,8 @@ def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming:
     # Labels have everything to learn, and so has a network whose RBMs were cut short.
     if not (has_labels or streaming or {"n_epochs", "pretraining_epochs"} & set(fixed)):
         plan = refining(plan, own)
+    is_left_to_us = not (has_labels or streaming or {"n_epochs", "learning_rate"} & set(fixed))
+    plan = replace(plan, calibrates=is_left_to_us and plan.method != "cd")
     # Labels are predicted from grey values as they are; only a likelihood needs binary rows.
     return replace(plan, rate_decays=not streaming, samples_data=not has_labels)
 

@@ -102,6 +102,17 @@ def first_hidden_bias(n_hidden: int) -> np.ndarray:
     return Binary.field_for_mean(np, np.full(n_hidden, min(0.5, n_hidden**-0.5)))
 
 
+def amount_of_data(weights: np.ndarray, units: Units) -> float:
+    """The number of rows that weighted ones stand for. The heaviest is at least one."""
+    weights, total = weights[weights > 0], float(weights.sum())
+    if math.isclose(total, 1, rel_tol=1e-4):
+        counts = weights / max(weights.min(), 1e-12)
+        # Among relative frequencies, or the probabilities of all states, so is the lightest.
+        if len(counts) >= units.n_joint_states or np.abs(counts - counts.round()).max() < 1e-3:
+            return float(counts.sum())
+    return total / min(1.0, float(weights.max()))
+
+
 def held_out_count(recipe: str | None, fixed: dict[str, Any], n_rows: int) -> int:
     if "validation_fraction" in fixed:
         fraction = fixed["validation_fraction"]

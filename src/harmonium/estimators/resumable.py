@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
 from harmonium.estimators.checks import check_row_weights
 from harmonium.estimators.progress import ProgressBar, is_wanted
 from harmonium.learning.epochs import Pool
-from harmonium.learning.interrupts import deferred_interrupt
+from harmonium.learning.interrupts import deferred_interrupt, unless_interrupted
 from harmonium.learning.state import TrainingState
 from harmonium.learning.trainer import Trainer
 from harmonium.learning.windows import StreamedPool
@@ -133,6 +134,18 @@ class ResumableModel(Model):
             "settings": repr(settings),
             "starting parameters": start,
         }
+
+    @staticmethod
+    def _snapshot(trainer: Trainer, calibrate: Callable[[Any, int], tuple[Any, Any]]) -> tuple[Any, TrainingState]:
+        """A finished run may end with `calibrate`, from the model and a seed to a new model and its anchors."""
+        (model, state), anchors = trainer.snapshot(), None
+        if trainer.run.is_finished and trainer.plan.calibrates:
+            if found := unless_interrupted(partial(calibrate, model, state.seed)):
+                model, anchors = found
+            else:
+                trainer.run.is_finished = False
+                model, state = trainer.snapshot()
+        return model, replace(state, anchors=anchors)
 
     def _drive(
         self, trainer: Trainer, checkpoint: Checkpoint | None, adopt: Callable[[], None], describe: Callable[[], Any]

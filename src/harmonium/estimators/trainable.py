@@ -22,7 +22,7 @@ from harmonium.estimators.resumable import ResumableModel
 from harmonium.learning.calibration import calibrated
 from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
-from harmonium.learning.interrupts import deferred_interrupt, unless_interrupted
+from harmonium.learning.interrupts import deferred_interrupt
 from harmonium.learning.plan import Plan
 from harmonium.learning.rating_step import RatingStep
 from harmonium.learning.state import RunState, TrainingState
@@ -107,8 +107,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         if not is_continued:
             self._forget_training()
         machine, state = self._starting_point(table, pool, seed, is_continued)
-        # Weights that are shares of a whole say nothing of the amount of data, except that the heaviest row is one.
-        amount = self.n_effective_rows_ / (1 if weights is None else min(1, weights.max()))
+        amount = self.n_effective_rows_ if weights is None else defaults.amount_of_data(weights, self.encoding_.units)
         job = defaults.Job(
             machine, len(pool), amount, rows.gaps is not None, streaming, self._has_ratings, check_effort(self.effort)
         )
@@ -200,25 +199,19 @@ class TrainableModel(GenerativeModel, ResumableModel):
             nonlocal is_done
             if is_done:
                 return
-            (machine, state), anchors, is_done = trainer.snapshot(), None, trainer.run.is_finished
-            if is_done and trainer.plan.calibrates:
-                pool = trainer.epochs.pool
-                if found := unless_interrupted(partial(self._with_right_shares, machine, rows, pool, state.seed)):
-                    machine, anchors = found
-                else:
-                    trainer.run.is_finished = is_done = False
-                    machine, state = trainer.snapshot()
+            machine, state = self._snapshot(trainer, partial(self._with_right_shares, rows, trainer.epochs.pool))
+            is_done = trainer.run.is_finished
             self._set_machine(self._finished(machine) if is_done else machine)
             is_exact = is_done or all(change.is_none for change in self._changes(machine))
             trainer.run.parameters = [] if is_exact else machine.parameters
-            self.history_, self._training = earlier + trainer.run.records, replace(state, anchors=anchors)
+            self.history_, self._training = earlier + trainer.run.records, state
             if is_done:
                 self.__dict__.pop("_unfinished_start", None)
 
         self._drive(trainer, checkpoint, adopt, self._document)
 
     def _with_right_shares(
-        self, machine: Machine, rows: Rows, pool: Pool, seed: int
+        self, rows: Rows, pool: Pool, machine: Machine, seed: int
     ) -> tuple[Machine, np.ndarray | None]:
         """Also a visible state in each mode, if there are several."""
         # Between two layers of real units, Z may be infinite.

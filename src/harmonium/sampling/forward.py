@@ -16,8 +16,10 @@ def forward_means(backend: Backend, network: Network, rows: Rows, subset: np.nda
     return batch.collect(batch.current[network.last])
 
 
-def forward_draws(backend: Backend, network: Network, rows: Rows, seed: Any) -> np.ndarray:
+def forward_draws(
+    backend: Backend, network: Network, rows: Rows, seed: Any, subset: np.ndarray | None = None
+) -> np.ndarray:
     """The last layer's states, where each layer is drawn given the one before."""
-    batch = Pass(DeviceNetwork(backend, network), rows, seed=seed)
+    batch = Pass(DeviceNetwork(backend, network), rows, subset=subset, seed=seed)
     batch.sweep(network.hidden)
     return batch.collect(batch.current[network.last])
