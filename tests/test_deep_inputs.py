@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, make_regression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
 
@@ -37,6 +37,11 @@ def test_an_outlier_of_weight_zero_changes_nothing(rows, outlier):
     without = hm.DeepRegressor(**QUICK).fit(rows, AMOUNTS)
     model = hm.DeepRegressor(**QUICK).fit([*rows, [outlier] * 5], [*AMOUNTS, 1e30], sample_weight=[1] * 40 + [0])
     np.testing.assert_allclose(model.predict(rows), without.predict(rows), atol=0.01)
+
+
+def test_pretraining_on_noise_does_not_drown_a_plain_signal():
+    rows, values = make_regression(650, 50, n_informative=5, noise=20, random_state=0)
+    assert hm.DeepRegressor(random_state=0).fit(rows[:150], values[:150]).score(rows[150:], values[150:]) > 0.85
 
 
 def test_whole_weights_put_no_held_out_row_into_training(monkeypatch):

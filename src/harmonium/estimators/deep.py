@@ -222,6 +222,8 @@ class DeepModel(EditableModel):
         choose: Callable[[dict[str, Any], int], dict[str, Any]],
         code: str = "binary",
         upper: type[RBM] = RBM,
+        *,
+        stops_early: bool = False,
     ) -> list[Machine]:
         """Pretrain an RBM for each hidden layer, on all rows, with the settings that `choose` gives.
 
@@ -236,6 +238,8 @@ class DeepModel(EditableModel):
                 for depth, size in enumerate(self.hidden_layer_sizes_)
             ]
             call.machines[-1].hidden = code
+            for rbm in call.machines:
+                rbm._stops_early = stops_early
             train_stack(call.machines, self.encoding_, call.X, call.sample_weight, call.stages)
         self._keep_input_model(call.machines[0])
         return [rbm._machine() for rbm in call.machines]
@@ -265,6 +269,7 @@ class DeepModel(EditableModel):
 
     def _keep_input_model(self, model: Any) -> None:
         model._training = model._outer_encoding = model.checkpoint = None
+        model._stops_early = False
         self.input_model_ = model
 
     def _borrowed(self, model: Any) -> Any:

@@ -13,6 +13,7 @@ from harmonium.model.machine import Machine
 _OF_CHAINS = "method", "n_gibbs_steps", "n_chains"
 _OF_OPTIMIZER = "n_epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
 _ROWS_PER_RBM_UPDATE = 100
+_PRETRAINING_EPOCHS, _TUNING_EPOCHS = 15, 50
 _FEWEST_TUNING_UPDATES = 5_000
 
 
@@ -41,9 +42,15 @@ def dropout(fixed: dict[str, Any], network: Machine) -> list[float]:
 
 def pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
     """For each RBM of a stack. It only starts the network, so it never outlasts the fine-tuning that was asked for."""
-    n_epochs = _epochs_for(n_rows, _ROWS_PER_RBM_UPDATE, wanted=15, fewest_updates=1_500, most_updates=15_000)
+    n_epochs = _epochs_for(n_rows, _ROWS_PER_RBM_UPDATE, _PRETRAINING_EPOCHS, fewest_updates=1_500, most_updates=15_000)
     n_epochs = fixed.get("pretraining_epochs", min(n_epochs, fixed.get("n_epochs", n_epochs)))
     return {"n_epochs": n_epochs, **_given(fixed, _OF_CHAINS)}
+
+
+def may_overfit_in_pretraining(fixed: dict[str, Any], n_rows: int) -> bool:
+    """A small table gets many passes, in which an RBM learns its noise, and so misleads a predictor."""
+    is_counted = "pretraining_epochs" in fixed or "n_epochs" in fixed
+    return not is_counted and pretraining(fixed, n_rows)["n_epochs"] > _PRETRAINING_EPOCHS
 
 
 def autoencoder_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
@@ -75,7 +82,7 @@ def without_copies(weights: np.ndarray) -> np.ndarray:
 def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
-    n_epochs = fixed.get("n_epochs", _epochs_for(n_rows, batch_size, 50, _FEWEST_TUNING_UPDATES, 50_000))
+    n_epochs = fixed.get("n_epochs", _epochs_for(n_rows, batch_size, _TUNING_EPOCHS, _FEWEST_TUNING_UPDATES, 50_000))
     shortfall = 1 if streaming else max(1, _FEWEST_TUNING_UPDATES / (n_epochs * -(-n_rows // batch_size)))
     # Adam moves every weight by about the rate, so short runs need more, and wide layers less.
     adam_rate = min(0.004 * shortfall**0.5, 0.01, 8 / max(layer.size for layer in network.layers))
@@ -92,6 +99,7 @@ def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *
         centering=False,
         rate_decays=not streaming,
         stops_early="n_epochs" not in fixed,
+        last_slack=1.0 if n_epochs > _TUNING_EPOCHS else 2.0,  # Many passes over few rows make a network overconfident.
     )
     return replace(plan, **_given(fixed, _OF_OPTIMIZER))
 

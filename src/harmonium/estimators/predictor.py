@@ -151,7 +151,8 @@ class DeepPredictor(DeepModel):
         elif self.pretraining == "dbm":
             body = self._from_boltzmann_machine(call)
         else:
-            stack = self._stack(call, deep_defaults.pretraining)
+            may_overfit = deep_defaults.may_overfit_in_pretraining(call.fixed, call.n_rows)
+            stack = self._stack(call, deep_defaults.pretraining, stops_early=may_overfit)
             body = Network.upward(stack)
             if self.pretraining == "dbn":
                 body = self._run_up_down(call, self._belief(call, stack), is_last=False).encoder

@@ -41,6 +41,7 @@ _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
 class TrainableModel(GenerativeModel, ResumableModel):
     _PRETRAINS: ClassVar[bool] = False
+    _stops_early = False  # Even with a count of epochs, where that is an outer model's and not the user's.
     recipe: str | None = None
     sequence_identity: float | str | None = "auto"
 
@@ -151,7 +152,10 @@ class TrainableModel(GenerativeModel, ResumableModel):
         self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint, rows)
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
-        return defaults.choose_plan(self.recipe, fixed, job)
+        plan, n_held_out = defaults.choose_plan(self.recipe, fixed, job)
+        if self._stops_early:
+            return replace(plan, stops_early=True), defaults.held_out_count(None, {}, job.n_rows)
+        return plan, n_held_out
 
     def _forget_training(self) -> None:
         self.history_, self.base_rates_, self._training, self._log_z = [], None, None, {}

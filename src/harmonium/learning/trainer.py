@@ -126,7 +126,8 @@ class Trainer:
             run.best_scores, run.best_parameters = scores, parameters
         # A small held-out set favours some epochs by chance, and later ones, at a lower rate, are less noisy.
         losses = run.best_scores - scores
-        is_worse = losses.mean() > 2 * losses.std() / np.sqrt(len(losses))
+        slack = self.plan.last_slack if run.n_steps == self.n_steps else 2
+        is_worse = losses.mean() > slack * losses.std() / np.sqrt(len(losses))
         run.n_worse = run.n_worse + 1 if is_worse else 0
         if self.plan.l1_on_demand and run.l1_share < 1 and (is_worse or self._is_memorising(model, scores, records)):
             run.l1_share += _L1_RISE
