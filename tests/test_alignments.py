@@ -197,3 +197,9 @@ def test_weights_match_a_comparison_of_all_pairs(n_rows, n_sites):
 def test_the_threshold_is_inclusive_and_exact(identity, weights):
     codes = (np.arange(100) < np.array([[0], [45], [46]])).astype(np.uint8)
     assert_allclose(sequence_weights(get_backend("cpu", None), codes, identity), weights)
+
+
+def test_a_stockholm_file_is_refused_by_name(tmp_path):
+    (tmp_path / "family.sto").write_text("# STOCKHOLM 1.0\nfirst ACGU\nsecond ACGA\n//\n")
+    with pytest.raises(ValueError, match="Convert it to A2M"):
+        read_table(tmp_path / "family.sto")

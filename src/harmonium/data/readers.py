@@ -52,6 +52,8 @@ def read_table(
         return open_shards(Path(path)).whole()
     if is_fasta(path):
         return read_fasta(path)[1]
+    if extension_of(path) in (".sto", ".stk", ".stockholm"):
+        raise ValueError(f"{path}: Stockholm files are not read. Convert it to A2M, for example with esl-reformat a2m.")
     with file_errors(path):
         table = _read(Path(path), header, name, lambda shape: sum(length > 1 for length in shape) > 1)
         if isinstance(table, Grid):
