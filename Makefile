@@ -12,9 +12,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup
 
-# On every device that PyTorch finds, and without a GPU in Triton's interpreter.
+# On every device that PyTorch finds, and without a GPU in Triton's interpreter. THOROUGH=1 adds costly variants.
 test-torch: .venv/installed-dev .venv/installed-torch
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup tests/test_ranks.py tests/test_device*.py
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup $(if $(THOROUGH),--thorough) tests/test_ranks.py tests/test_device*.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -40,6 +40,7 @@ papers: .venv/installed
 
 reliability: .venv/installed-dev
 	$(BIN)/python -m pytest --thorough tests/test_kills.py tests/test_fuzzing.py tests/test_runtime.py
+	$(BIN)/python -m pytest --thorough -m thorough
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest --thorough tests/test_bounds.py tests/test_kernels.py
 	$(BIN)/python benchmarks/reliability.py
 	$(BIN)/python benchmarks/installation.py

@@ -17,6 +17,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     settings.load_profile("thorough" if config.getoption("thorough") else "seeded")
+    config.addinivalue_line("markers", "thorough: a costly variant of another test, which runs only with --thorough")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("thorough") and not item.config.getoption("thorough"):
+        pytest.skip("runs with --thorough")
 
 
 def pytest_generate_tests(metafunc):

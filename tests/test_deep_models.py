@@ -65,7 +65,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("scale", [1, 16])
+@pytest.mark.parametrize("scale", [pytest.param(1, marks=pytest.mark.thorough), 16])
 def test_defaults_beat_pca_and_logistic_regression_on_digits(scale):
     X, y = load_digits(return_X_y=True)
     train, test, y_train, y_test = train_test_split(X / scale, y, random_state=1)

@@ -14,6 +14,8 @@ from harmonium.estimators.base import Model
 
 # These train with the default settings, which takes minutes in plain PyTorch and checks no further primitive.
 LONG = "a_mirrored_top", "base_rates_of_the_scored_rows", "annealing_a_trained_model", "annealing_intervals"
+# Between them, these have each family of units and each kind of coupling.
+EVERY_UNIT = ("mixed", False), ("relu hidden", True), ("gaussian hidden", True), ("potts", False)
 model = sampling.model
 for module in sampling, likelihood, general, directed:
     for name, check in vars(module).items():
@@ -31,6 +33,9 @@ for check in (
 
 
 @pytest.fixture(params=DEVICES, autouse=True)
-def backend(request, monkeypatch):
+def backend(request, monkeypatch, is_thorough):
+    case = request.node.callspec.params.get("case")
+    if request.param == "torch:cpu" and case in general.CASES and case not in EVERY_UNIT and not is_thorough:
+        pytest.skip("runs with --thorough, and on GPUs")
     monkeypatch.setattr(Model, "_backend", lambda self: get_backend(request.param, 1))
     return get_backend(request.param, 1)

@@ -78,7 +78,9 @@ def test_densities_are_in_the_users_units(scale):
     np.testing.assert_allclose(model.visible_variance_, scale**2, rtol=0.15)
 
 
-@pytest.mark.parametrize(("share", "shift"), [(0.3, [15, 0]), (0.5, [15, 0]), (0.5, [15])])
+@pytest.mark.parametrize(
+    ("share", "shift"), [(0.3, [15, 0]), pytest.param(0.5, [15, 0], marks=pytest.mark.thorough), (0.5, [15])]
+)
 def test_distant_gaussian_clusters_keep_their_shares(share, shift):
     rng = np.random.default_rng(0)
     is_far = rng.random(2_000) < share
