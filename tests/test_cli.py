@@ -507,7 +507,7 @@ def test_effort_reaches_the_model(monkeypatch):
     run(f"fit bits.csv -o m.safetensors {QUICK} --effort low")
     assert hm.load("m.safetensors").effort == "low"
     efforts = []
-    monkeypatch.setattr("harmonium.estimators.generative.check_effort", lambda effort: efforts.append(effort) or 1)
+    monkeypatch.setattr("harmonium.estimators.annealed.check_effort", lambda effort: efforts.append(effort) or 1)
     run("score m.safetensors bits.csv --effort 0.5")
     run("sample m.safetensors -n 2 -o out.csv --effort high")
     assert efforts == [0.5, "high"]

@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium.data.encoding import Encoded
 from harmonium.estimators import deep_defaults
+from harmonium.estimators.annealed import value_or_warning
 from harmonium.estimators.coding import CodingModel
 from harmonium.estimators.deep_call import Call
 from harmonium.estimators.editable import PublicParameter
-from harmonium.estimators.generative import value_or_warning
 from harmonium.estimators.network_files import describe_belief, restore_belief
 from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.estimators.rbm import RBM

@@ -19,6 +19,7 @@ from harmonium.data.large.staging import Staging, rows_for_others
 from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
+from harmonium.estimators.annealed import states_or_warning
 from harmonium.estimators.checkpoint import Checkpoint, Stages, stage_of
 from harmonium.estimators.checks import (
     check_choice,
@@ -32,7 +33,7 @@ from harmonium.estimators.checks import (
 )
 from harmonium.estimators.deep_call import Call
 from harmonium.estimators.editable import EditableModel, unshared
-from harmonium.estimators.generative import GenerativeModel, states_or_warning
+from harmonium.estimators.generative import GenerativeModel
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.stacking import complete_stack, train_stack
@@ -44,15 +45,13 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
 from harmonium.learning.up_down import UpDown
-from harmonium.likelihood.equilibrium import equilibrium_samples
+from harmonium.likelihood.belief import belief_samples, top_annealer
 from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.belief_network import BeliefNetwork
-from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
+from harmonium.model.machine import VISIBLE, Machine
 from harmonium.model.network import Network
-from harmonium.sampling.annealer import Annealer
-from harmonium.sampling.base_rates import base_biases, column_means
+from harmonium.sampling.base_rates import column_means
 from harmonium.sampling.forward import forward_draws, forward_means
-from harmonium.sampling.samples import draw_samples
 
 _LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
@@ -254,18 +253,9 @@ class DeepModel(EditableModel):
     def _draw(self, belief: BeliefNetwork, n_samples: int, n_steps: int | None, random_state: Any) -> Any:
         n_steps = None if n_steps is None else check_count("n_steps", n_steps)
         seed = check_seed(self.random_state if random_state is None else random_state)
-        n_samples, backend, annealer = check_count("n_samples", n_samples), self._backend(), self._top_annealer(belief)
-        if n_steps is None and can_find_modes(annealer, 1):
-            anchors = self._training.anchors if self._training else None
-            search = anchors, anchors is not None, [seed, 0], 1
-            top_states = states_or_warning(*equilibrium_samples(annealer, n_samples, *search))
-        else:
-            top_states = draw_samples(annealer.machine, annealer.bases, n_samples, None, n_steps, [seed, 0])
-        states = forward_draws(backend, belief.generative, backend.rows(top_states), [seed, 1])
+        n_samples, anchors = check_count("n_samples", n_samples), self._training.anchors if self._training else None
+        states = states_or_warning(*belief_samples(self._backend(), belief, n_samples, n_steps, anchors, seed))
         return self.encoding_.decode(states, states=True)
-
-    def _top_annealer(self, belief: BeliefNetwork) -> Annealer:
-        return Annealer(DeviceMachine(self._backend(), belief.top), base_biases(belief.top, belief.top_rates))
 
     def _keep_input_model(self, model: Any) -> None:
         model._training = model._outer_encoding = model.checkpoint = None
@@ -328,7 +318,7 @@ class DeepModel(EditableModel):
         return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
 
     def _with_right_shares(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
-        if not can_find_modes(annealer := self._top_annealer(belief), 1):
+        if not can_find_modes(annealer := top_annealer(self._backend(), belief), 1):
             return belief, None
         rows = call.inputs(self._filled)
         states = forward_draws(self._backend(), belief.recognition, rows, [seed], call.some_rows)

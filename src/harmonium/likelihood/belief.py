@@ -1,4 +1,4 @@
-"""What a deep belief network says of a row: a bound on its probability, and its label."""
+"""A deep belief network's distribution: a bound on a row's probability, its label, and samples."""
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -6,12 +6,17 @@ from scipy.special import expit, softmax
 from harmonium.backends import Backend, Rows
 from harmonium.formulas.units import BINARY, Units
 from harmonium.likelihood.enumeration import all_states
+from harmonium.likelihood.equilibrium import equilibrium_samples
+from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.belief_network import LABELS, BeliefNetwork
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Layer
 from harmonium.model.network import DeviceNetwork
+from harmonium.sampling.annealer import Annealer
+from harmonium.sampling.base_rates import base_biases
 from harmonium.sampling.batches import Pass, pieces
-from harmonium.sampling.forward import forward_means
+from harmonium.sampling.forward import forward_draws, forward_means
+from harmonium.sampling.samples import draw_samples
 
 _MOST_LISTED_UNITS = 10
 _UNITS_DRAWN_PER_ROW = 2**14
@@ -81,6 +86,22 @@ def label_probabilities(
     batch.run()
     log_weights = np.stack([tally.numpy()[: batch.n_rows] for tally in tallies], axis=1) + labels.bias
     return np.asarray(softmax(log_weights, axis=1))
+
+
+def top_annealer(backend: Backend, belief: BeliefNetwork) -> Annealer:
+    return Annealer(DeviceMachine(backend, belief.top), base_biases(belief.top, belief.top_rates))
+
+
+def belief_samples(
+    backend: Backend, belief: BeliefNetwork, n_samples: int, n_sweeps: int | None, anchors: np.ndarray | None, seed: int
+) -> tuple[np.ndarray, str]:
+    """Visible states, by one pass down from samples of the top RBM; and the reason, if any, to doubt them."""
+    annealer, doubt = top_annealer(backend, belief), ""
+    if n_sweeps is None and can_find_modes(annealer, 1):
+        states, doubt = equilibrium_samples(annealer, n_samples, anchors, anchors is not None, [seed, 0], 1)
+    else:
+        states = draw_samples(annealer.machine, annealer.bases, n_samples, None, n_sweeps, [seed, 0])
+    return forward_draws(backend, belief.generative, backend.rows(states), [seed, 1]), doubt
 
 
 def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
