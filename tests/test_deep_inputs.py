@@ -44,6 +44,15 @@ def test_pretraining_on_noise_does_not_drown_a_plain_signal():
     assert hm.DeepRegressor(random_state=0).fit(rows[:150], values[:150]).score(rows[150:], values[150:]) > 0.85
 
 
+def test_a_table_of_frequencies_loses_no_row_to_validation():
+    rows, rng = np.array([[f"shop {k}"] for k in range(60)]), np.random.default_rng(0)
+    values, model = (
+        rng.normal(size=60),
+        hm.DeepRegressor((32,), visible="categorical", pretraining=None, random_state=0),
+    )
+    assert model.fit(rows, values, rng.integers(20, 30, 60)).score(rows, values) > 0.97
+
+
 def test_whole_weights_put_no_held_out_row_into_training(monkeypatch):
     monkeypatch.setattr("harmonium.estimators.deep.Trainer", trainer := mock.Mock(side_effect=InterruptedError))
     rng = np.random.default_rng(0)

@@ -106,6 +106,14 @@ def test_rows_with_gaps_of_their_own_are_completed_in_the_right_modes(model):
         np.testing.assert_allclose(shares_of(completed), exact_shares(model, PROTOTYPES[2, :3]), atol=0.07)
 
 
+def test_known_cells_lead_to_a_mode_that_free_samples_would_miss():
+    on_shift = 40 * (np.logaddexp(0, 3) - np.logaddexp(0, -3))
+    rare = hm.RBM.from_parameters(np.full((40, 1), 6), np.full(40, -3), [np.log(1e-4) - on_shift], random_state=0)
+    rows = np.full((200, 40), np.nan)
+    rows[:, :12] = 1
+    assert rare.impute(rows, n_draws=1)[0][:, 12:].mean() == pytest.approx(expit(3), abs=0.02)
+
+
 def test_a_belief_network_samples_the_shares_of_the_rows():
     network = hm.DeepBeliefNetwork((12, 8), pretraining_epochs=200, random_state=0).fit(ROWS)
     np.testing.assert_allclose(shares_of(network.sample(2_000)), SHARES, atol=0.06)

@@ -1,6 +1,7 @@
 """Samples and log Z of an undirected model, with the help of what training has left: chains, modes and a path."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,9 @@ from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_choice, check_count, check_effort, check_seed
 from harmonium.estimators.undirected import UndirectedModel
 from harmonium.learning.state import TrainingState
-from harmonium.likelihood.equilibrium import conditional_samples, equilibrium_samples
+from harmonium.likelihood.completion import SWEEPS_FOR_GAPS, Completion
+from harmonium.likelihood.equilibrium import equilibrium_samples
 from harmonium.likelihood.estimate import Estimate
-from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
 from harmonium.likelihood.posterior import unit_states
 from harmonium.model.finiteness import check_finite
@@ -24,6 +25,7 @@ from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
 
 _FEWEST_STARTS, _MOST_STARTS = 30, 2_048
+_SEARCH = 2**31  # A stream of the seed beyond those of the draws.
 
 
 class AnnealedModel(UndirectedModel):
@@ -41,18 +43,26 @@ class AnnealedModel(UndirectedModel):
             cells is not None
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
         )
-        is_row_by_row = cells is not None and (is_grey or not is_one_row)
-        if n_steps is not None or (is_row_by_row and not self._is_small(machine)):
+        if n_steps is not None:
             return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
-        annealer = self._annealer(machine, None)
+        if cells is not None and (is_grey or not is_one_row):
+            return self._completion(machine, cells, seed).draw(None, seed)
+        annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
         search = self._starts(machine, None), self._has_modes, seed, check_effort(self.effort)
-        if cells is not None and is_row_by_row:
-            return states_or_warning(*conditional_samples(annealer, cells, *search))
-        annealer = replace(annealer, given=None if cells is None else cells[0])
         return states_or_warning(*equilibrium_samples(annealer, n_samples, *search))
 
-    def _is_small(self, machine: DeviceMachine) -> bool:
-        return can_find_modes(Annealer(machine, self._base_biases(machine)), check_effort(self.effort))
+    def _completions(self, machine: DeviceMachine, cells: np.ndarray, n_draws: int, seed: int) -> Iterable[np.ndarray]:
+        """That many copies of the rows, with their gaps drawn."""
+        if len(cells) < 2:
+            rows = np.repeat(cells, n_draws, axis=0)
+            return np.split(self._draw(machine, n_draws, rows, None, [seed]) if len(cells) else rows, n_draws)
+        completion = self._completion(machine, cells, [seed])
+        return (completion.draw(SWEEPS_FOR_GAPS, [seed, draw]) for draw in range(n_draws))
+
+    def _completion(self, machine: DeviceMachine, cells: np.ndarray, seed: list[int]) -> Completion:
+        check_finite(machine.layout)
+        annealer = Annealer(machine, self._base_biases(machine))
+        return Completion(annealer, cells, self._starts(machine, None), [*seed, _SEARCH], check_effort(self.effort))
 
     def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
         """Along the path of training, where that was kept and still fits the parameters."""
@@ -152,6 +162,6 @@ def value_or_warning(log_z: Estimate) -> float:
 
 def states_or_warning(states: np.ndarray, doubt: str) -> np.ndarray:
     if doubt:
-        message = f"The modes may have wrong shares among these samples: {doubt}. Raise the model's effort."
+        message = f"The modes may have wrong shares among these samples: {doubt}. If the model has an effort, raise it."
         warnings.warn(message, UnreliableSamplesWarning, stacklevel=5)
     return states

@@ -183,7 +183,9 @@ class DeepModel(EditableModel):
                 targets = self._backend().rows(matrix)
                 rows = rows._replace(fingerprints=rows.fingerprints + np.e * targets.fingerprints + is_known)
         if tuned_weights is not None and not streaming and "n_epochs" not in fixed:
-            tuned_weights = deep_defaults.without_copies(tuned_weights)
+            tuned_weights = deep_defaults.without_copies(
+                tuned_weights, np.inf if rows.is_grey else self.encoding_.units.n_joint_states
+            )
         pool = self._pool(table, rows, tuned_weights)
         call = Call(rows_for_others(X, table), table, weights, targets, pool, fixed, seed, streaming)
         if streaming:

@@ -70,11 +70,14 @@ def refining(plan: Plan, fixed: dict[str, Any]) -> Plan:
     return replace(plan, n_epochs=n_epochs, learning_rate=fixed.get("learning_rate", plan.learning_rate / 6))
 
 
-def without_copies(weights: np.ndarray) -> np.ndarray:
+def without_copies(weights: np.ndarray, n_possible_rows: float) -> np.ndarray:
     """Whole numbers would repeat a row on both sides of the validation split, where overfitting then goes unseen.
 
-    They stay if a few rows carry much of the weight, as training could not spare those.
+    They stay where training could not spare whole rows: if a few carry much of the weight, or in a table of
+    frequencies, whose rows are a good part of all that are possible.
     """
+    if n_possible_rows <= 100 * len(weights):
+        return weights
     shares = weights / weights.max()
     return shares if shares.sum() >= defaults.FEWEST_ROWS_TO_SPLIT else weights
 

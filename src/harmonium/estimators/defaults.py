@@ -108,7 +108,7 @@ def amount_of_data(weights: np.ndarray, units: Units) -> float:
     if math.isclose(total, 1, rel_tol=1e-4):
         counts = weights / max(weights.min(), 1e-12)
         # Among relative frequencies, or the probabilities of all states, so is the lightest.
-        if len(counts) >= units.n_joint_states or np.abs(counts - counts.round()).max() < 1e-3:
+        if len(counts) == units.n_joint_states or np.abs(counts - counts.round()).max() < 1e-3:
             return float(counts.sum())
     return total / min(1.0, float(weights.max()))
 

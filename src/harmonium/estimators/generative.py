@@ -13,7 +13,6 @@ from harmonium.estimators.annealed import AnnealedModel, value_or_warning
 from harmonium.estimators.checks import check_count, check_memory, check_seed
 from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.likelihood import conditionals, ratings
-from harmonium.likelihood.equilibrium import SWEEPS_FOR_GAPS
 from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.posterior import Posterior, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
@@ -92,13 +91,12 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
             raise ValueError("Ask for probabilities or for n_draws, not both.")
         n_draws, cells = check_count("n_draws", n_draws), self._cells(self._scorable(), table)
         is_open = np.isnan(cells).any(axis=1)
-        seed = check_seed(self.random_state if random_state is None else random_state)
-        copies = np.tile(cells, (n_draws, 1, 1))
-        if n_open := np.count_nonzero(is_open):
-            is_quick = n_open > 1 and not self._is_small(machine)
-            open_rows, n_steps = np.tile(cells[is_open], (n_draws, 1)), SWEEPS_FOR_GAPS if is_quick else None
-            copies[:, is_open] = np.split(self._draw(machine, len(open_rows), open_rows, n_steps, [seed]), n_draws)
-        return [self.encoding_.fill(table, states, states=True) for states in copies]
+        seed, copies = check_seed(self.random_state if random_state is None else random_state), []
+        for drawn in self._completions(machine, cells[is_open], n_draws, seed):
+            states = cells.copy()
+            states[is_open] = drawn
+            copies.append(self.encoding_.fill(table, states, states=True))
+        return copies
 
     def sample(
         self, n_samples: int = 1, given: Any = None, n_steps: int | None = None, random_state: Any = None

@@ -10,7 +10,6 @@ from harmonium.likelihood.enumeration import Listing, n_terms
 from harmonium.likelihood.modes import log_masses, routes
 from harmonium.model.machine import VISIBLE, DeviceMachine
 from harmonium.sampling.annealer import Annealer
-from harmonium.sampling.batches import pieces
 from harmonium.sampling.population import Population
 from harmonium.sampling.samples import chain_groups, draw_samples
 
@@ -19,8 +18,6 @@ _PILOT_STEPS, _PILOT_RUNS, _FEWEST_RUNS = 300, 128, 8
 _STEPS_ALWAYS_ALLOWED, _MOST_STEPS, _MOST_WORK = 1_500, 30_000, 2.5e12
 _WANTED_VARIANCE, _HOPELESS_VARIANCE = 0.3, 4.0  # Of the log-weights. It falls as the schedule grows.
 _LEAST_EFFECTIVE_SHARE = 0.15
-_FREE_SAMPLES = 2_000
-SWEEPS_FOR_GAPS = 200
 
 
 def equilibrium_samples(
@@ -50,30 +47,6 @@ def equilibrium_samples(
     return states, doubt
 
 
-def conditional_samples(
-    annealer: Annealer, cells: np.ndarray, starts: np.ndarray | None, has_modes: bool, seed: list[int], effort: float
-) -> tuple[np.ndarray, str]:
-    """`equilibrium_samples`, for a row of `cells` each, with NaN in the free ones.
-
-    Chains seldom leave their mode, so each starts from a free sample, chosen by the known cells' likelihood.
-    """
-    machine, visible = annealer.machine, annealer.machine.layout.layers[VISIBLE]
-    free_samples, doubt = equilibrium_samples(annealer, _FREE_SAMPLES, starts, has_modes, seed, effort)
-    pool = annealer.settle_from(free_samples, 1, [*seed, 6]).on(machine.backend.program())
-    buffer = pool.compute_whole_field(VISIBLE)
-    pool.program.run(0, 1)
-    fields = buffer.numpy().astype(np.float64)
-    normalisers = visible.units.log_normaliser(fields, visible.precision)
-
-    generator, chosen = np.random.default_rng([*seed, 7]), []
-    for rows in pieces(np.arange(len(cells)), 8 * _FREE_SAMPLES):
-        is_known = ~np.isnan(cells[rows][:, visible.units.starts[:-1]])
-        ends = softmax(np.nan_to_num(cells[rows]) @ fields.T - is_known @ normalisers.T, axis=1).cumsum(axis=1)
-        chosen.append((ends[:, :-1] < generator.random((len(rows), 1))).sum(axis=1))
-    first_states = [draws.numpy()[np.concatenate(chosen)] for draws in pool.draws]
-    return draw_samples(machine, annealer.bases, len(cells), cells, SWEEPS_FOR_GAPS, [*seed, 8], first_states), doubt
-
-
 def _by_annealing(
     annealers: list[Annealer], n_samples: int, starts: np.ndarray | None, seed: list[int], effort: float
 ) -> tuple[np.ndarray | None, str]:
@@ -90,7 +63,7 @@ def _by_annealing(
         return None, f"annealing would need about {variance * _PILOT_STEPS:,.0f} sweeps"
     counts = np.ceil(n_runs * softmax(masses)).astype(np.int64).clip(_FEWEST_RUNS)
     while True:
-        log_weights, states = _weighted_runs(annealers, counts, n_steps, [*seed, 2])
+        log_weights, states = weighted_runs(annealers, counts, n_steps, [*seed, 2])
         if (share := effective_count(log_weights) / n_runs) >= _LEAST_EFFECTIVE_SHARE:
             break
         if n_steps >= affordable:
@@ -111,7 +84,7 @@ def _by_annealing(
     return np.vstack(settled, dtype=np.float32), doubt
 
 
-def _weighted_runs(
+def weighted_runs(
     annealers: list[Annealer], counts: np.ndarray, n_steps: int, seed: list[int]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """At least `counts` forward runs of each annealer: log-weights on one scale, and each layer's states."""
