@@ -37,14 +37,14 @@ class AnnealedModel(UndirectedModel):
         self, machine: DeviceMachine, n_samples: int, cells: np.ndarray | None, n_steps: int | None, seed: list[int]
     ) -> np.ndarray:
         check_finite(machine.layout)
+        if n_steps is not None:
+            return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
         # Weights compare chains only if all are given the same binary cells.
         is_one_row = cells is not None and np.array_equal(cells, np.broadcast_to(cells[0], cells.shape), equal_nan=True)
         is_grey = (
             cells is not None
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
         )
-        if n_steps is not None:
-            return draw_samples(machine, self._base_biases(machine), n_samples, cells, n_steps, seed)
         if cells is not None and (is_grey or not is_one_row):
             return self._completion(machine, cells, seed).draw(None, seed)
         annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])

@@ -49,8 +49,7 @@ def pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
 
 def may_overfit_in_pretraining(fixed: dict[str, Any], n_rows: int) -> bool:
     """A small table gets many passes, in which an RBM learns its noise, and so misleads a predictor."""
-    is_counted = "pretraining_epochs" in fixed or "n_epochs" in fixed
-    return not is_counted and pretraining(fixed, n_rows)["n_epochs"] > _PRETRAINING_EPOCHS
+    return not _has_epochs(fixed) and pretraining(fixed, n_rows)["n_epochs"] > _PRETRAINING_EPOCHS
 
 
 def autoencoder_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
@@ -60,8 +59,7 @@ def autoencoder_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any
 
 def generative_pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
     """A belief network is as good as its RBMs, so left to themselves they train until they stop."""
-    is_counted = "pretraining_epochs" in fixed or "n_epochs" in fixed
-    return pretraining(fixed, n_rows) if is_counted else _given(fixed, _OF_CHAINS)
+    return pretraining(fixed, n_rows) if _has_epochs(fixed) else _given(fixed, _OF_CHAINS)
 
 
 def refining(plan: Plan, fixed: dict[str, Any]) -> Plan:
@@ -114,12 +112,16 @@ def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming:
     plan, _ = defaults.choose_plan(None, own, defaults.Job(top, n_rows, n_rows, False, streaming))
     has_labels = len(top.hidden) > 1
     # Labels have everything to learn, and so has a network whose RBMs were cut short.
-    if not (has_labels or streaming or {"n_epochs", "pretraining_epochs"} & set(fixed)):
+    if not (has_labels or streaming or _has_epochs(fixed)):
         plan = refining(plan, own)
     is_left_to_us = not (has_labels or streaming or {"n_epochs", "learning_rate"} & set(fixed))
     plan = replace(plan, calibrates=is_left_to_us and plan.method != "cd")
     # Labels are predicted from grey values as they are; only a likelihood needs binary rows.
     return replace(plan, rate_decays=not streaming, samples_data=not has_labels)
+
+
+def _has_epochs(fixed: dict[str, Any]) -> bool:
+    return "pretraining_epochs" in fixed or "n_epochs" in fixed
 
 
 def _epochs_for(n_rows: int, batch_size: int, wanted: int, fewest_updates: int, most_updates: int) -> int:

@@ -99,8 +99,7 @@ class Step(RecordedStep):
     def restart_chains(self, pool: Pool, seed: list[int]) -> None:
         if self._chains and self.plan.method == "pcd":
             fresh = self._chains_at(pool.spread(self.plan.n_chains, np.random.default_rng(seed).random()), seed)
-            for draws, states in zip(self._chains.draws, fresh.draws, strict=True):
-                draws.assign(states.numpy())
+            self._chains.assign(draws.numpy() for draws in fresh.draws)
 
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(
@@ -140,8 +139,7 @@ class Step(RecordedStep):
             subset = np.tile(epochs.pool.spread(self.plan.n_chains), n_groups)
             return self._chains_at(subset, [state.seed, _FIRST_CHAINS]).on(self.program)
         chains = Population(self.program, self.machine, n_rows)
-        for draws, saved in zip(chains.draws, state.chains, strict=True):
-            draws.assign(saved)
+        chains.assign(state.chains)
         return chains
 
     def _chains_at(self, subset: np.ndarray, seed: list[int]) -> Population:

@@ -42,6 +42,8 @@ class Completion:
         self._log_weights, runs = weighted_runs(modes.annealers(machine), counts, _STEPS, [*seed, 2])
         if np.isfinite(self._log_weights).any():
             self._runs, self._fields = runs, self._visible_fields(runs)
+            visible = machine.layout.layers[VISIBLE]
+            self._normalisers = visible.units.log_normaliser(self._fields, visible.precision)
 
     def draw(self, n_plain_sweeps: int | None, seed: list[int]) -> np.ndarray:
         """Without modes, this is `draw_samples` with `n_plain_sweeps`."""
@@ -54,19 +56,17 @@ class Completion:
     def _visible_fields(self, runs: list[np.ndarray]) -> np.ndarray:
         machine = self._annealer.machine
         chains = Population(machine.backend.program(), machine, len(runs[VISIBLE]))
-        for draws, states in zip(chains.draws, runs, strict=True):
-            draws.assign(states)
+        chains.assign(runs)
         fields = chains.compute_whole_field(VISIBLE)
         chains.program.run(0, 1)
         return fields.numpy().astype(np.float64)
 
     def _choose_runs(self, generator: np.random.Generator) -> np.ndarray:
         visible, chosen = self._annealer.machine.layout.layers[VISIBLE], []
-        normalisers = visible.units.log_normaliser(self._fields, visible.precision)
         for rows in pieces(np.arange(len(self._cells)), 8 * len(self._fields)):
             cells = self._cells[rows]
             is_known = ~np.isnan(cells[:, visible.units.starts[:-1]])
-            log_chances = self._log_weights + np.nan_to_num(cells) @ self._fields.T - is_known @ normalisers.T
+            log_chances = self._log_weights + np.nan_to_num(cells) @ self._fields.T - is_known @ self._normalisers.T
             ends = softmax(log_chances, axis=1).cumsum(axis=1)
             chosen.append((ends[:, :-1] < generator.random((len(rows), 1))).sum(axis=1))
         return np.concatenate(chosen)

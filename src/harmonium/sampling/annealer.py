@@ -77,8 +77,7 @@ class Annealer:
     def settle(self, states: list[np.ndarray], n_sweeps: int, seed: list[int]) -> Population:
         """Chains that have run on the machine itself, from these states of every layer."""
         chains = self._chains(len(states[VISIBLE]), seed)
-        for draws, rows in zip(chains.draws, states, strict=True):
-            draws.assign(rows)
+        chains.assign(states)
         chains.sweep([*self.machine.layout.hidden, VISIBLE])
         chains.program.run(0, n_sweeps)
         return chains

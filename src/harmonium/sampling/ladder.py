@@ -34,8 +34,7 @@ class Ladder:
             del self.rungs[1 + int(np.argmin(self._refusals[: _MOST_RUNGS - 1] + self._refusals[1:_MOST_RUNGS]))]
         machine = DeviceMachine(top.backend, top.layout.with_parameters(parameters))
         self.rungs.insert(1, Population(top.backend.program(), machine, len(states[0])))
-        for draws, rows in zip(self.rungs[1].draws, states, strict=True):
-            draws.assign(rows)
+        self.rungs[1].assign(states)
 
     def run(self, step: int) -> float:
         """Sweep the lower rungs and offer swaps from the bottom up. Return the share that the top refuses."""

@@ -59,6 +59,11 @@ class Population:
         other.fixed_parameters = fixed_parameters
         return other
 
+    def assign(self, states: Iterable[np.ndarray]) -> None:
+        """Put the chains in these states, one array for each layer."""
+        for draws, rows in zip(self.draws, states, strict=True):
+            draws.assign(rows)
+
     def real_states(self, layer: int, *, data: bool = False) -> States:
         """A new buffer of this layer's shape."""
         like = self.values[layer]

@@ -52,8 +52,7 @@ def draw_samples(
         if starts is None:
             start.run(group, group + 1)
         else:
-            for draws, states in zip(chains.draws, starts, strict=True):
-                draws.assign(states[rows])
+            chains.assign(states[rows] for states in starts)
         chains.program.run(group * n_sweeps, (group + 1) * n_sweeps)
         samples[group] = chains.draws[VISIBLE].numpy()
     return samples.reshape(-1, n_visible)[:n_samples]
