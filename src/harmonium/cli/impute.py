@@ -18,7 +18,7 @@ from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
 lazy from harmonium.backends import get_backend
 lazy from harmonium.data.cells import GAP_WORDS, NA
 lazy from harmonium.data.columns import plain_number
-lazy from harmonium.data.readers import read_dates, read_table
+lazy from harmonium.data.readers import TableFile
 lazy from harmonium.data.schema import listed
 lazy from harmonium.data.streams import extension_of
 lazy from harmonium.data.writers import SEPARATOR_OF
@@ -57,18 +57,18 @@ def impute(
     output = _choose_output(output, data.path, in_place)
     check_table_output(output, model_path, None if in_place else data.path)
 
-    model, data = load_model(model_path, machine, "impute"), data.row_for_row()
-    table = suit_to_model(data.read(), model, data.path, may_rescale=False)
+    model, file = load_model(model_path, machine, "impute"), TableFile(data.path, data.header, data.table_name)
+    table = suit_to_model(file.table(keep_empty_rows=True), model, data.path, may_rescale=False)
     if probabilities:
         return write_rows(output, model.impute(table, probabilities=True), as_json)
     copies = model.impute(table, n_draws=n_draws, random_state=random_state) if n_draws else [model.impute(table)]
     is_parquet = data.path.is_dir() or extension_of(data.path) in (".parquet", ".pq")
     if extension_of(output) in SEPARATOR_OF and not is_parquet:  # Its marks of gaps would pass for known cells.
         with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
-            spelled = data.read(keep_spelling=True)
+            spelled = file.table(keep_empty_rows=True, keep_spelling=True)
         if hasattr(spelled, "columns"):
             copies = [_respelled(copy, spelled) for copy in copies]
-    if names := _columns_of_doubtful_na(data, table, copies[0]):
+    if names := _columns_of_doubtful_na(file, table, copies[0]):
         doubt = (
             f"NA counts as a gap in {listed(names)}, but may be a word there, as for North America. "
             "If so, spell it 'NA, or in Parquet make its column categorical, and fit again."
@@ -82,7 +82,7 @@ def impute(
         rows = np.stack(copies)
     else:
         rows = _stacked(copies)
-    write_rows(output, _with_dates(rows, data) if extension_of(output) == ".xlsx" else rows, as_json)
+    write_rows(output, _with_dates(rows, file.dates) if extension_of(output) == ".xlsx" else rows, as_json)
     _tell_of_gaps_filled(model, table)
     _tell_of_gaps_left(copies[0])
 
@@ -101,12 +101,12 @@ def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path
     return data_path
 
 
-def _columns_of_doubtful_na(data: DataFile, table: Any, filled: Any) -> list[Any]:
+def _columns_of_doubtful_na(file: TableFile, table: Any, filled: Any) -> list[Any]:
     """The text columns that lose an NA, although the file suggests that it is no gap."""
     if not hasattr(table, "columns") or not (names := _text_columns(table)):
         return []
     with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
-        raw = read_table(data.path, header=data.header, name=data.table_name, keep_empty_rows=True, keep_na=True)
+        raw = file.table(keep_empty_rows=True, keep_na=True)
     other_marks = set(GAP_WORDS) - {NA}
     has_other_gaps = raw.isna().any(axis=None) or raw[names].isin(other_marks).any(axis=None)
 
@@ -150,10 +150,8 @@ def _respelled(filled: Any, spelled: Any) -> Any:
     return pd.DataFrame(columns, spelled.index)
 
 
-def _with_dates(rows: Any, data: DataFile) -> Any:
+def _with_dates(rows: Any, dates: dict[str, Any]) -> Any:
     """A model gets a sheet's date cells as text."""
-    with warnings.catch_warnings(action="ignore"):  # The first reading has given them.
-        dates = read_dates(data.path, data.header, data.table_name)
     if not dates or not hasattr(rows, "columns"):
         return rows
     rows = rows.rename(index=dates)

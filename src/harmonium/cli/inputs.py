@@ -26,9 +26,8 @@ class DataFile(NamedTuple):
     table_name: str | None = None
     keep_empty_rows: bool = False
 
-    def read(self, keep_spelling: bool = False) -> Any:
-        keeps = {"keep_spelling": keep_spelling, "keep_empty_rows": self.keep_empty_rows}
-        return read_table(self.path, header=self.header, name=self.table_name, **keeps)
+    def read(self) -> Any:
+        return read_table(self.path, header=self.header, name=self.table_name, keep_empty_rows=self.keep_empty_rows)
 
     def open(self) -> Any:
         """For a command that streams: a folder or a large .npy or Parquet file stays on disk, as a `LargeTable`."""

@@ -60,7 +60,7 @@ class Grid:
             is_kept[empty], is_doubtful = is_inside & has_cells, is_inside != has_cells
             self._warn_of_rows("Kept the empty row {} as gaps.", empty[is_kept[empty]])
         self._warn_of_rows("Skipped the empty row {}. To keep such a row, write NA in it.", empty[is_doubtful])
-        return Grid(self.layout, [column.take(is_kept) for column in self.columns], self.row_numbers[is_kept])
+        return replace(self, columns=[c.take(is_kept) for c in self.columns], row_numbers=self.row_numbers[is_kept])
 
     def with_na_escaped(self) -> Grid:
         return replace(self, columns=[column.with_na_escaped() for column in self.columns])

@@ -46,6 +46,31 @@ def read_table(
         keep_empty_rows: Read a row of empty cells inside such a table as gaps. Blank lines are still skipped.
         keep_na: Read NA in such a table as a word, and not as a gap.
     """
+    file = TableFile(path, header, name)
+    return file.table(keep_spelling=keep_spelling, keep_empty_rows=keep_empty_rows, keep_na=keep_na)
+
+
+class TableFile:
+    """A file that is read once, and then gives its table in any of the forms of `read_table`."""
+
+    def __init__(self, path: str | os.PathLike[str], header: bool | None, name: str | None) -> None:
+        self._path, self._contents = path, _read_contents(path, header, name)
+
+    @property
+    def dates(self) -> dict[str, Any]:
+        """A sheet's dates, times and durations, by the text that its table has for them."""
+        return self._contents.dates if isinstance(self._contents, Grid) else {}
+
+    def table(self, *, keep_spelling: bool = False, keep_empty_rows: bool = False, keep_na: bool = False) -> Any:
+        if not isinstance(grid := self._contents, Grid):
+            return self._contents
+        with file_errors(self._path):
+            grid = grid.with_na_escaped() if keep_na else grid
+            return grid.without_empty_rows(keep_empty_rows).to_table(keep_spelling)
+
+
+def _read_contents(path: str | os.PathLike[str], header: bool | None, name: str | None) -> Any:
+    """The table, or for a text file or a sheet its grid."""
     if os.path.isdir(path):
         if name is not None:
             raise ValueError(f"{path}: a folder holds one table. Leave out --table.")
@@ -57,8 +82,7 @@ def read_table(
     with file_errors(path):
         table = _read(Path(path), header, name, lambda shape: sum(length > 1 for length in shape) > 1)
         if isinstance(table, Grid):
-            table = table.with_na_escaped() if keep_na else table
-            return table.without_empty_rows(keep_empty_rows).to_table(keep_spelling)
+            return table
         if 0 in table.shape:
             raise ValueError("the table is empty. Give at least one row and one column.")
         if table.ndim < 2:
@@ -79,14 +103,6 @@ def read_labels(path: str | os.PathLike[str], n_rows: int) -> pd.Series:
         if len(labels) < n_rows or labels.iloc[n_rows:].notna().any():
             raise ValueError(f"there are {len(labels):,} labels for {n_rows:,} rows. Give one label for each row.")
         return labels.iloc[:n_rows]
-
-
-def read_dates(path: Path, header: bool | None, name: str | None) -> dict[str, Any]:
-    """A sheet's dates, times and durations, by the text that `read_table` gives for them."""
-    if path.is_dir() or extension_of(path) not in WORKBOOK_EXTENSIONS:
-        return {}
-    with file_errors(path):
-        return _read(path, header, name, lambda _: True).dates
 
 
 def clean_labels(labels: pd.Series, path: Path) -> pd.Series:
