@@ -1,5 +1,6 @@
 """A user's table as unit states, and unit values in the form of the user's table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from harmonium.data.matching import given_table, modelled_positions, table_for
 from harmonium.data.outliers import warn_of_outliers
 from harmonium.data.schema import BINARY, CATEGORICAL, GAUSSIAN, IGNORED, Schema
 from harmonium.data.states import check_numeric, column_states, likeliest_codes, unit_matrix, user_cells, with_known_na
+from harmonium.data.summaries import summarise
 from harmonium.data.table import Scan, check_finite, is_of_one_kind, out_of_range, scan_binary
 from harmonium.data.unit_choice import AUTO
 
@@ -46,9 +48,21 @@ class Encoded:
 class Encoding(Schema):
     @classmethod
     def learn(
-        cls, backend: Backend, X: Any, visible: Any = "auto", absent: str = "zero", *, is_first_batch: bool = False
+        cls,
+        backend: Backend,
+        X: Any,
+        visible: Any = "auto",
+        absent: str = "zero",
+        *,
+        is_first_batch: bool = False,
+        weights_of: Callable[[int], np.ndarray | None] = lambda _: None,
+        faint_share: float = 1.0,
     ) -> tuple[Self, Encoded]:
-        """Choose the units for a training table, or for the first batch of one, and encode it."""
+        """Choose the units for a training table, or for the first batch of one, and encode it.
+
+        `weights_of` takes the number of rows. Those without weight set no scales, as they are often outliers.
+        In a dense table in [0, 1], faint columns are spread over their units' range if they pass `faint_share`.
+        """
         if absent not in ("zero", "unknown"):
             raise ValueError(f"absent must be 'zero' or 'unknown', but got {absent!r}.")
         table = as_table(X)
@@ -62,7 +76,9 @@ class Encoding(Schema):
         if alphabet := alignment_alphabet(X, table, (kinds == CATEGORICAL).all()):
             encoding = cls._sharing(tuple(alphabet), kinds, "Alignments", alphabet=alphabet)
             return encoding, encoding._encode(backend, table, encoding.modelled)
-        return cls._learn_columns(backend, table, kinds, is_first_batch)
+        counted = _counted_rows(weights_of(table.n_rows))
+        encoding, encoded = cls._learn_columns(backend, table, kinds, counted, is_first_batch)
+        return encoding._stretched(backend, encoded, counted, faint_share)
 
     @classmethod
     def for_parameters(cls, n_units: int, visible: Any = "binary", categories: Any = None) -> Self:
@@ -77,30 +93,6 @@ class Encoding(Schema):
         if len(encoding.lists) == 1 and (kinds == CATEGORICAL).all():
             encoding.alphabet = next((name for name in ALPHABET_NAMES if list(name) == list(encoding.lists[0])), None)
         return encoding
-
-    def rescaled(
-        self, backend: Backend, table: Encoded, weights: np.ndarray | None, faint_share: float
-    ) -> tuple[Self, Encoded]:
-        """With scales from the training rows that have a weight: the others are often outliers.
-
-        In a dense table in [0, 1], faint columns are spread over their units' range if they pass `faint_share`.
-        """
-        numbers, encoding = table.cells.numbers, self
-        counted = weights > 0 if weights is not None and weights.any() and not weights.all() else slice(None)
-        if len(self.gaussians) and not isinstance(counted, slice):
-            encoding = replace(self, **_gaussian_facts(numbers[:, as_index(self.gaussians)][counted]))
-        if len(self.gaussians):
-            warn_of_outliers(encoding, table.cells, counted)
-        has_shades = self.is_plain and self.pixel_scale == 1 and table.rows.is_grey and not sparse.issparse(numbers)
-        if (
-            has_shades
-            and faint_share < 1
-            and (ranges := unit_choice.faint_ranges(numbers[counted], faint_share)) is not None
-        ):
-            encoding = replace(self, ranges=ranges)
-        if encoding is self:
-            return self, table
-        return encoding, encoding._encode_cells(backend, table.table, table.positions, table.cells)
 
     def encode(self, backend: Backend, X: Any, owner: str = "the model") -> Encoded:
         table = table_for(self, X)
@@ -153,7 +145,8 @@ class Encoding(Schema):
         cells, is_amount = user_cells(self, values, table.pixel_scale, as_means=False)
         if self.never_negative is not None and not table.is_given:
             # Training may have seen only a first batch or a sample of a stream, so the table can refute the bound.
-            columns = self.gaussians[self.never_negative & _never_negative(known.numbers[:, as_index(self.gaussians)])]
+            has_negative = (known.numbers[:, as_index(self.gaussians)] < 0).any(axis=0)
+            columns = self.gaussians[self.never_negative & ~has_negative]
             cells.numbers[:, columns] = cells.numbers[:, columns].clip(0)
         return table.table.patched(Patch(cells, table.positions, is_amount, rounds=True, where=gaps))
 
@@ -194,7 +187,7 @@ class Encoding(Schema):
 
     @classmethod
     def _learn_columns(
-        cls, backend: Backend, table: Table, kinds: np.ndarray, is_first_batch: bool
+        cls, backend: Backend, table: Table, kinds: np.ndarray, counted: np.ndarray | slice, is_first_batch: bool
     ) -> tuple[Self, Encoded]:
         columns, cells = unit_choice.modelled_cells(table, kinds)
         wished, scan = kinds[columns], None
@@ -230,11 +223,22 @@ class Encoding(Schema):
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)
-        found |= _gaussian_facts(cells.numbers[:, as_index(np.flatnonzero(chosen == GAUSSIAN))])
+        found |= _gaussian_facts(cells, counted, np.flatnonzero(chosen == GAUSSIAN))
         found["orders"] = unit_choice.declared_orders(table, columns, cells, categories)
         encoding = cls.of(kinds, {int(columns[column]): values for column, values in categories.items()}, **found)
         cells = cells.without(np.flatnonzero(chosen == IGNORED).tolist())
         return encoding, encoding._encode_cells(backend, table, encoding.modelled, cells)
+
+    def _stretched(
+        self, backend: Backend, table: Encoded, counted: np.ndarray | slice, faint_share: float
+    ) -> tuple[Self, Encoded]:
+        numbers = table.cells.numbers
+        has_shades = self.is_plain and self.pixel_scale == 1 and table.rows.is_grey and not sparse.issparse(numbers)
+        ranges = unit_choice.faint_ranges(numbers[counted], faint_share) if has_shades and faint_share < 1 else None
+        if ranges is None:
+            return self, table
+        encoding = replace(self, ranges=ranges)
+        return encoding, encoding._encode_cells(backend, table.table, table.positions, table.cells)
 
     def _encode(self, backend: Backend, table: Table, positions: np.ndarray) -> Encoded:
         if self.alphabet:
@@ -284,15 +288,17 @@ class Encoding(Schema):
         return categories[likeliest_codes(self, values, columns, len(categories))]
 
 
-def _gaussian_facts(numbers: np.ndarray) -> dict[str, Any]:
+def _counted_rows(weights: np.ndarray | None) -> np.ndarray | slice:
+    return weights > 0 if weights is not None and weights.any() and not weights.all() else slice(None)
+
+
+def _gaussian_facts(cells: Cells, counted: np.ndarray | slice, columns: np.ndarray) -> dict[str, Any]:
     """What a schema records of its Gaussian columns."""
-    means, deviations = unit_choice.moments(numbers)
-    never_negative = _never_negative(numbers) if len(means) else None
-    return {"means": means, "deviations": deviations, "never_negative": never_negative}
-
-
-def _never_negative(numbers: np.ndarray) -> np.ndarray:
-    return ~(np.fmin.reduce(numbers) < 0)
+    if not len(columns):
+        return {}
+    summary = summarise(cells.numbers[:, as_index(columns)][counted])
+    warn_of_outliers(summary, cells, counted, columns)
+    return {"means": summary.means, "deviations": summary.deviations, "never_negative": ~(summary.lows < 0)}
 
 
 def _dense(cells: Cells) -> Cells:

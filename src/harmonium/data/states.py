@@ -28,7 +28,6 @@ def column_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray]
 
 def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`column_states`, and which of its gaps are values that the schema does not know."""
-    check_finite(cells)
     cells = with_known_na(schema, cells)
     numbers, gaps = cells.numbers, cells.gaps()
     states, gaussians, plains = np.empty(numbers.shape, np.float32), as_index(schema.gaussians), as_index(schema.plains)
@@ -51,10 +50,15 @@ def known_states(schema: Schema, cells: Cells) -> tuple[np.ndarray, np.ndarray, 
                 found = np.array([ranks.get(name, -1) for name in words.names])[words.codes]
                 codes[:, place] = np.where(words.codes < 0, codes[:, place], found)
         states[:, columns], is_unseen[:, columns] = codes, codes < 0
-    is_unseen &= ~gaps
-    gaps |= is_unseen
-    states[gaps] = 0
+    # Most tables have none of the following, and are spared these passes.
+    if is_unseen.any():
+        check_finite(cells)
+        is_unseen &= ~gaps
+        gaps |= is_unseen
+    if gaps.any():
+        states[gaps] = 0
     if (is_huge := np.isinf(states)).any():
+        check_finite(cells)
         row, column = first_place(is_huge)
         raise ValueError(
             f"The data hold {numbers[row, column]:g} at {cells.place(row, column)}, far beyond the range of the "

@@ -12,7 +12,7 @@ lazy import pandas as pd
 from harmonium.data.columns import as_objects
 from harmonium.data.frames import frame_library
 from harmonium.data.schema import listed
-from harmonium.data.unit_choice import moments
+from harmonium.data.summaries import summarise
 
 _ROUNDING = 1e-12
 
@@ -105,7 +105,7 @@ def labelled_weights(weights: np.ndarray | None, is_known: np.ndarray) -> np.nda
 def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each target, in the shape of one row."""
     columns, weights = values.reshape(len(values), -1)[weights > 0], weights[weights > 0]
-    mean, scale = moments(columns)  # Safe on any scale, as the squares below then are.
+    *_, mean, scale = summarise(columns)  # Safe on any scale, as the squares below then are.
     standard = (columns - mean) / scale
     shift = np.average(standard, axis=0, weights=weights)
     spread = np.sqrt(np.average(np.square(standard - shift), axis=0, weights=weights))

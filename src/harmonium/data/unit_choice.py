@@ -168,27 +168,6 @@ def faint_ranges(shades: np.ndarray, least_share: float) -> np.ndarray | None:
     return np.where(is_faint, [lows, highs], [[0], [1]])
 
 
-def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, gaps aside. A constant column has the deviation 1."""
-    runs = [numbers[rows] for rows in cached_runs(numbers)]
-    peaks = np.fmax.reduce([np.fmax.reduce(np.abs(run), axis=0) for run in runs]).astype(np.float64)
-    peaks[~(peaks > 0)] = 1
-    n_gaps = sum(gaps.sum(axis=0) for gaps in map(np.isnan, runs) if gaps.any())
-    counts, has_gaps = np.maximum(len(numbers) - n_gaps, 1), np.any(n_gaps)
-
-    def distances(run: np.ndarray, centres: Any) -> np.ndarray:
-        values = run.astype(np.float64)  # NumPy is slow to divide across types.
-        values /= peaks  # Squares would overflow or vanish on extreme scales. This also keeps constant columns exact.
-        values -= centres
-        if has_gaps:
-            values[np.isnan(run)] = 0
-        return values
-
-    means = sum(distances(run, 0).sum(axis=0) for run in runs) / counts
-    deviations = np.sqrt(sum(np.einsum("ij,ij->j", *[distances(run, means)] * 2) for run in runs) / counts) * peaks
-    return means * peaks, np.where(deviations > 0, deviations, 1)
-
-
 def stated_units(n_units: int, visible: Any, categories: Any) -> tuple[np.ndarray, Categories]:
     """The kinds and categories of a model that is built from its parameters."""
     is_per_column = np.iterable(categories) and not all(np.isscalar(entry) for entry in categories)

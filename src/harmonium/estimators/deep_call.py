@@ -33,6 +33,7 @@ class Call:
     machines: list[Any] = field(default_factory=list)
     networks: dict[str, Any] = field(default_factory=dict)
     is_interrupted: bool = False  # Then the stages give what they have, and train no further.
+    _latest_inputs: dict[Callable[[Encoded], Rows], Rows] = field(default_factory=dict)  # Filling gaps is costly.
 
     @property
     def n_rows(self) -> int:
@@ -45,7 +46,11 @@ class Call:
 
     def inputs(self, derive: Callable[[Encoded], Rows]) -> Rows:
         """What `derive` makes of the table. For a streamed one, that is done again for each window."""
-        return self.table.derived(derive) if isinstance(self.table, Staging) else derive(self.table)
+        if derive not in self._latest_inputs:
+            self._latest_inputs.clear()
+            table = self.table
+            self._latest_inputs[derive] = table.derived(derive) if isinstance(table, Staging) else derive(table)
+        return self._latest_inputs[derive]
 
     def some_inputs(self, backend: Backend, derive: Callable[[Encoded], Rows]) -> tuple[Rows, np.ndarray]:
         """Inputs, and the rows among them to take moments of. Ctrl-C leaves no time to derive them all."""

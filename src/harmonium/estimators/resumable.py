@@ -73,10 +73,12 @@ class ResumableModel(Model):
         backend, absent = self._backend(), getattr(self, "absent", "zero")
         if self._outer_encoding:
             return self._outer_encoding, self._outer_encoding.encode(backend, X)
-        encoding, table = Encoding.learn(backend, X, self.visible, absent, is_first_batch=streaming)
         # A first batch does not show the columns' ranges.
         stretches = not streaming and not (isinstance(self.visible, str) and self.visible == "binary")
-        return encoding.rescaled(backend, table, weights_of(table.n_rows), self._faint_share() if stretches else 1.0)
+        faint_share = self._faint_share() if stretches else 1.0
+        return Encoding.learn(
+            backend, X, self.visible, absent, is_first_batch=streaming, weights_of=weights_of, faint_share=faint_share
+        )
 
     def _training_table(
         self, X: Any, sample_weight: Any, fixed: dict[str, Any], is_continued: bool, *, streaming: bool, surveys: bool
