@@ -153,3 +153,13 @@ def test_samples_keep_the_order_of_categories(learn, grades):
         assert (samples.dtype, list(samples)) == (frame["grade"].dtype, list(frame["grade"]))
     with pytest.raises(ValueError, match="contradicts itself"):
         Encoding.from_document(encoding.document() | {"orders": [[0, [0] * len(grades)]]})
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "category", object])
+def test_long_codes_keep_their_digits_or_are_refused(dtype):
+    codes = 123_456_789_012_345_001 + np.arange(60) % 4
+    frame = pd.DataFrame({"store": pd.Series(codes).astype(dtype), "size": np.arange(60) % 2 * 1e20})
+    with pytest.raises(ValueError, match=r"'store'.*Convert it to text"):
+        Encoding.learn(BACKEND, frame)
+    encoding, _ = Encoding.learn(BACKEND, frame.astype({"store": str}))
+    assert encoding.categories[0].tolist() == [*map(str, codes[:4])]

@@ -220,6 +220,7 @@ class Encoding(Schema):
         chosen, categories = unit_choice.choose_units(cells, wished, pixel_scale)
         if is_first_batch:
             unit_choice.hedge_first_batch(cells, wished, chosen, categories)
+        unit_choice.check_exact_codes(cells, categories, np.broadcast_to(dtypes, len(kinds))[columns])
         kinds[columns], is_guess[columns] = chosen, wished == AUTO
         is_guess[columns[[*cells.words, *cells.declared]]] = False
         is_grey[columns[wished == BINARY]] = unit_choice.has_grey(cells.numbers[:, wished == BINARY], pixel_scale)

@@ -130,6 +130,17 @@ def hedge_first_batch(cells: Cells, wished: np.ndarray, kinds: np.ndarray, categ
             )
 
 
+def check_exact_codes(cells: Cells, categories: Categories, dtype_names: np.ndarray) -> None:
+    """Cells are floats, which would merge long whole numbers, and give back ones that the column never held."""
+    for column, values in categories.items():
+        is_long = any(isinstance(value, float) and abs(value) >= EXACT_IN_FLOAT64 for value in values)
+        if is_long and not dtype_names[column].lower().startswith(("float", "double")):
+            raise ValueError(
+                f"Column {cells.name(column)} has categories of 16 digits or more, which would lose their last ones. "
+                "Convert it to text, as with astype(str), or make it 'ignored' with `visible`."
+            )
+
+
 def declared_orders(table: Table, columns: np.ndarray, cells: Cells, categories: Categories) -> dict[int, list[int]]:
     """`Schema.orders`, from the cells and categories of these columns. The units themselves stay sorted."""
     orders = {}
