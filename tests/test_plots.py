@@ -100,3 +100,15 @@ def test_sequences_are_drawn_by_letter_and_their_couplings_as_scores():
     assert sorted(map("".join, drawn)) == sorted(map("".join, letters))
     assert_allclose(plots.plot_couplings(diagnosis).axes[0].images[0].get_array(), model.coupling_scores(), atol=1e-6)
     assert plots.plot_filters(diagnosis).axes[0].images[0].get_array().shape == (2, 6)
+
+
+def test_coupling_scores_do_not_depend_on_the_units_of_columns():
+    couplings = np.array([[0, 0.6, 0.1], [0.6, 0, -0.2], [0.1, -0.2, 0]])
+    plain, rescaled = (
+        hm.BoltzmannMachine.from_parameters(
+            None, np.zeros(3), None, visible_couplings=couplings / np.outer(units, units), visible_variance=units**2
+        )
+        for units in (np.ones(3), np.array([9000, 3000, 0.1]))
+    )
+    assert_allclose(rescaled.coupling_scores(), plain.coupling_scores(), atol=1e-6)
+    assert_allclose(Diagnosis(rescaled, np.ones((20, 3))).couplings.matrix, couplings, atol=1e-6)

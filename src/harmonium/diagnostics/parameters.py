@@ -6,7 +6,7 @@ import numpy as np
 
 from harmonium.diagnostics.subject import Subject
 from harmonium.formulas.units import Units
-from harmonium.model.contacts import average_product_corrected, coupling_norms
+from harmonium.model.contacts import pair_scores
 from harmonium.model.machine import VISIBLE
 from harmonium.model.matrices import dense
 from harmonium.model.variables import without_site_means
@@ -47,8 +47,9 @@ def visible_couplings(subject: Subject) -> Couplings | None:
     if layer.couplings is None:
         return None
     units = Units(layer.units.families[:_MOST_COLUMNS], layer.units.widths[:_MOST_COLUMNS])
-    block, names = layer.couplings[: units.starts[-1], : units.starts[-1]], subject.column_names[:_MOST_COLUMNS]
+    block = subject.model._standardised_couplings()[: units.starts[-1], : units.starts[-1]]
+    names = subject.column_names[:_MOST_COLUMNS]
     if units.widths.max() == 1:
-        return Couplings(names, dense(block) / layer.step**2, are_scores=False)
-    norms = coupling_norms(block, units, skip_first_state=bool(subject.encoding.alphabet))
-    return Couplings(names, average_product_corrected(norms), are_scores=True)
+        return Couplings(names, dense(block), are_scores=False)
+    scores = pair_scores(block, units, skip_first_state=bool(subject.encoding.alphabet))
+    return Couplings(names, scores, are_scores=True)

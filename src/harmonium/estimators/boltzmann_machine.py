@@ -13,10 +13,10 @@ from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_count, check_memory, check_parameter, check_seed
 from harmonium.estimators.graphs import check_couplings, check_mask, on_graph
 from harmonium.estimators.shallow import ShallowModel
-from harmonium.model.contacts import average_product_corrected, coupling_norms
+from harmonium.model.contacts import pair_scores
 from harmonium.model.finiteness import with_finite_visible_couplings
 from harmonium.model.machine import HIDDEN, VISIBLE, Machine
-from harmonium.model.matrices import dense, fastest_form
+from harmonium.model.matrices import dense, fastest_form, scaled
 from harmonium.sampling.low_energy import cooling_schedule, lowest_states
 
 _BYTES_PER_COUPLING = 5 * 4  # In training: the couplings, the optimiser's sums and the result.
@@ -153,13 +153,11 @@ class BoltzmannMachine(ShallowModel):
         return cls.from_parameters(None, -diagonal, None, visible_couplings=couplings, **settings)
 
     def coupling_scores(self) -> np.ndarray:
-        """How strongly each pair of columns is coupled, with the average-product correction: sites × sites."""
-        check_is_fitted(self)
-        visible = self._public_machine().layers[VISIBLE]
-        couplings = check_couplings("visible_couplings_", self.visible_couplings_, visible.units)
-        return average_product_corrected(
-            coupling_norms(couplings, visible.units, skip_first_state=bool(self.alphabet_))
-        )
+        """How strongly each pair of columns is coupled, with the average-product correction: sites × sites.
+
+        Gaussian columns count in standard deviations, so the scores do not depend on their units.
+        """
+        return pair_scores(self._standardised_couplings(), self.encoding_.units, skip_first_state=bool(self.alphabet_))
 
     def anneal(self, n_runs: int = 100, n_steps: int = 1000, random_state: Any = None) -> tuple[Any, np.ndarray]:
         """Seek low energies by `n_runs` coolings of `n_steps` sweeps. Return their visible states and E, best first."""
@@ -173,6 +171,14 @@ class BoltzmannMachine(ShallowModel):
         energies = -machine.layout.log_weight(states)
         order = np.argsort(energies, kind="stable")
         return self.encoding_.decode(states[VISIBLE][order].astype(np.float32), states=True), energies[order]
+
+    def _standardised_couplings(self) -> Any:
+        """`visible_couplings_` with Gaussian columns in standard deviations. Spins stay ±1."""
+        check_is_fitted(self)
+        units = self.encoding_.units
+        couplings = check_couplings("visible_couplings_", self.visible_couplings_, units)
+        deviations = np.where(units.is_real, self.encoding_.scale, 1)
+        return scaled(couplings, deviations, deviations) if units.is_real.any() else couplings
 
     def _default_n_hidden(self) -> int:
         return 0 if self.alphabet_ or self.method in defaults.METHODS_WITHOUT_HIDDEN else defaults.COUPLED_HIDDEN_SIZE

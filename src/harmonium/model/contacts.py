@@ -9,7 +9,12 @@ from harmonium.model.matrices import dense
 from harmonium.model.variables import without_site_means
 
 
-def coupling_norms(couplings: Any, units: Units, *, skip_first_state: bool) -> np.ndarray:
+def pair_scores(couplings: Any, units: Units, *, skip_first_state: bool) -> np.ndarray:
+    """Sites × sites. The couplings of real units must be standardised, or the scores would rank their scales."""
+    return _average_product_corrected(_coupling_norms(couplings, units, skip_first_state))
+
+
+def _coupling_norms(couplings: Any, units: Units, skip_first_state: bool) -> np.ndarray:
     """The Frobenius norm of each pair's block in the zero-sum gauge. The first state of an alignment is the gap."""
     if CATEGORICAL not in units.present:
         return np.abs(dense(couplings)).astype(np.float64)
@@ -23,7 +28,7 @@ def coupling_norms(couplings: Any, units: Units, *, skip_first_state: bool) -> n
     return (norms + norms.T) / 2
 
 
-def average_product_corrected(scores: np.ndarray) -> np.ndarray:
+def _average_product_corrected(scores: np.ndarray) -> np.ndarray:
     """Sᵢⱼ − Sᵢ· S·ⱼ / S··, where dots are means off the diagonal."""
     if not scores.any():
         return scores
