@@ -81,3 +81,12 @@ def test_a_rare_value_outside_a_streams_sample_ends_the_stretching_of_its_column
 
 def test_images_are_not_stretched(grey_digits):
     assert hm.DeepAutoencoder(2, n_epochs=1).fit(grey_digits).encoding_.is_plain
+
+
+@pytest.mark.parametrize("name", ["StudentNo", "Student Number", "STUDENT_NO.", "matrikelnr", "zip code", "OrderKey"])
+def test_distinct_whole_numbers_under_the_name_of_a_code_are_ignored(name):
+    codes = np.random.default_rng(0).permutation(1000)[:40]
+    frame = pd.DataFrame({name: codes, "bit": codes % 2})
+    assert units_of(frame) == {"ignored", "binary"}
+    for table in frame[:20], frame.iloc[[0, *range(40)]], frame / [3, 1], frame.rename(columns={name: "casino"}):
+        assert units_of(table) == {"gaussian", "binary"}

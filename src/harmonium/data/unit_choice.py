@@ -44,6 +44,8 @@ _ROW_NUMBER_NAME = re.compile(
     r"|(row|case|record|serial|subject|participant|respondent)([ _.]?(no\.?|nr\.?|number))?",
     re.IGNORECASE,
 )
+_CODE_NAME = re.compile(r"((?i:[^a-z](no|key)|^key|nr|number|code)|[a-z](No|Key))\.?$")
+_FEWEST_CODES = 30  # Among so many rows a count, such as a number of visits, all but surely repeats.
 
 Categories = dict[int, tuple[Any, ...]]
 
@@ -213,16 +215,17 @@ def _ignore_identifiers(table: Table, kinds: np.ndarray) -> None:
     for position, label in enumerate(table.labels or ()):
         if kinds[position] != AUTO or not isinstance(label, str):
             continue
-        is_id = bool(_ID_NAME.search(label.strip()))
-        if is_id or _ROW_NUMBER_NAME.fullmatch(label.strip()):
+        name = label.strip()
+        is_id = bool(_ID_NAME.search(name))
+        is_telling = is_id or _ROW_NUMBER_NAME.fullmatch(name)
+        if is_telling or _CODE_NAME.search(name):
             cells = table.cells(np.array([position]))
             known = cells.known(0)
             n_distinct = len(set(known.tolist()))
             is_code = bool(cells.words) or is_whole(known)
             is_long = bool((np.abs(cells.numbers, dtype=np.float64) > EXACT_IN_FLOAT64).any())
-            if is_code and (
-                n_distinct == len(known) > 2 or (is_id and (is_long or n_distinct > MOST_WHOLE_CATEGORIES))
-            ):
+            all_differ = n_distinct == len(known) >= (3 if is_telling else _FEWEST_CODES)
+            if is_code and (all_differ or (is_id and (is_long or n_distinct > MOST_WHOLE_CATEGORIES))):
                 kinds[position] = IGNORED
 
 
