@@ -17,7 +17,8 @@ from harmonium.cli.options import COUNT
 from harmonium.cli.outputs import check_table_output, is_same_file, write_rows
 lazy from harmonium.backends import get_backend
 lazy from harmonium.data.cells import GAP_WORDS, NA
-lazy from harmonium.data.columns import plain_number
+lazy from harmonium.data.columns import is_whole, plain_number
+lazy from harmonium.data.names import match_names
 lazy from harmonium.data.readers import TableFile
 lazy from harmonium.data.schema import listed
 lazy from harmonium.data.streams import extension_of
@@ -61,6 +62,7 @@ def impute(
     table = suit_to_model(file.table(keep_empty_rows=True), model, data.path, may_rescale=False)
     if probabilities:
         return write_rows(output, model.impute(table, probabilities=True), as_json)
+    table = _with_trained_integers(table, model.encoding_)
     copies = model.impute(table, n_draws=n_draws, random_state=random_state) if n_draws else [model.impute(table)]
     is_parquet = data.path.is_dir() or extension_of(data.path) in (".parquet", ".pq")
     if extension_of(output) in SEPARATOR_OF and not is_parquet:  # Its marks of gaps would pass for known cells.
@@ -99,6 +101,17 @@ def _choose_output(output: Path | None, data_path: Path, in_place: bool) -> Path
     if data_path.suffix.lower() == ".xlsx":
         raise click.ClickException(f"Replacing {data_path} would lose its formats and other sheets. Give -o FILE.")
     return data_path
+
+
+def _with_trained_integers(table: Any, encoding: Any) -> Any:
+    """A short file has too few cells to show that a column holds whole numbers, but the model knows."""
+    if not hasattr(table, "columns") or encoding.labels is None:
+        return table
+    is_integer = np.array(["int" in name.lower() for name in encoding.dtype_names])[encoding.dtype_of]
+    gaussians = encoding.modelled[encoding.gaussians]
+    names = table.columns[list(match_names(encoding.names(gaussians[is_integer[gaussians]]), table.columns).values())]
+    floats = (table[name].dropna() for name in names if table[name].dtype.kind == "f")
+    return table.astype({known.name: "Int64" for known in floats if is_whole(known) and (known.abs() < 1e15).all()})
 
 
 def _columns_of_doubtful_na(file: TableFile, table: Any, filled: Any) -> list[Any]:

@@ -67,6 +67,18 @@ def find_column(text: str, columns: Sequence[Any], flag: str) -> Any:
     return columns[found[text]]
 
 
+def spare_column(table: Any, model: Any) -> str | None:
+    """The one column that a predictor lacks, which is then taken for its target."""
+    columns = columns_of(table)
+    known = model.encoding_.labels or columns
+    found = match_names(columns, known)
+    others = [column for column in columns if column not in found]
+    if len(others) != 1 or table.shape[1] != len(known) + 1:
+        return None
+    notify(f"Took the column {others[0]!r} for the target, as the model has all the others.")
+    return str(others[0])
+
+
 def split_labels(table: Any, path: Path, target: str | None, labels_path: Path | None) -> tuple[Any, Any]:
     """The features of the table from `path`, and the labels or None."""
     if target is not None and labels_path:
@@ -99,7 +111,7 @@ def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) 
     if dtypes == {np.dtype("U1")} and "categorical" not in encoding.column_units:
         raise click.ClickException(f"{path} holds sequences, but the model was trained on numbers.")
     takes_fractions = may_rescale and encoding.takes_shades and encoding.pixel_scale == 1
-    if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(head):
+    if takes_fractions and all(dtype.kind in "iuf" for dtype in dtypes) and looks_like_pixels(_numbers(head)):
         notify(f"Dividing the 0-255 values of {path} by 255, as the model takes values from 0 to 1.")
         table = _adapted(table, lambda rows: rows.astype(np.float32) / PIXEL_SCALE)
     # After --target, a model knows unnamed columns by the positions that they had beside the target.
@@ -114,6 +126,12 @@ def suit_to_model(table: Any, model: Any, path: Path, may_rescale: bool = True) 
 
 def read_for_model(data: DataFile, model: Any) -> Any:
     return suit_to_model(data.open(), model, data.path)
+
+
+def _numbers(table: Any) -> Any:
+    """NumPy makes objects of whole numbers that have gaps."""
+    array = np.asarray(table)
+    return table.to_numpy(float, na_value=np.nan) if array.dtype == object else array
 
 
 def _adapted(table: Any, adapt: Callable[[Any], Any]) -> Any:

@@ -12,7 +12,7 @@ lazy import pyarrow as pa
 
 from harmonium.data.cells import is_text
 from harmonium.data.layout import Layout, Row
-from harmonium.data.text_columns import TextColumn, parse_column
+from harmonium.data.text_columns import TextColumn, parse_column, with_whole_type
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
@@ -44,7 +44,7 @@ class Grid:
         columns = [self._parse(index, keep_spelling) for index in self._unnamed_extent()]
         if all(isinstance(column, np.ndarray) for column in columns):
             return np.ascontiguousarray(np.array(columns).T)
-        return pd.DataFrame(dict(enumerate(columns)))
+        return pd.DataFrame(dict(enumerate(map(with_whole_type, columns))))
 
     def without_empty_rows(self, keep_records: bool) -> Grid:
         """With `keep_records`, a row of empty cells inside the table stays, as a record of which nothing is known."""
@@ -89,7 +89,7 @@ class Grid:
         values, labels = {}, []
         for index, column in enumerate(self.columns):
             if index < len(names) and names[index]:
-                values[names[index]] = self._parse(index, keep_spelling)
+                values[names[index]] = with_whole_type(self._parse(index, keep_spelling))
             elif column.is_filled().any():
                 if values:
                     place = self._place(int(np.argmax(column.is_filled())), index)

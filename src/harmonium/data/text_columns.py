@@ -23,6 +23,7 @@ from harmonium.data.cells import (
 
 _IDENTIFIER = f"{PADDED_CODE}|{LONG_CODE}"
 _WHOLE = r"^-?[0-9]+$"
+_FEWEST_TO_SHOW_WHOLE = 10  # Fewer measurements may be whole by chance.
 
 
 class TextColumn(NamedTuple):
@@ -68,6 +69,16 @@ def parse_column(column: TextColumn, decimal: str, keep_spelling: bool, place: C
         if not keep_spelling and _any_match(words, f"^{NA}$"):  # In plain text, a model would take it for a gap.
             return words.take(column.codes).to_pandas().astype("category")
     return words.take(column.codes).to_pandas()
+
+
+def with_whole_type(values: Any) -> Any:
+    """For a frame: whole numbers beside gaps as nullable integers, so that models fill and draw whole numbers too."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+        return values
+    known = values[~np.isnan(values)]
+    # Zeros and ones may be the ends of grey values.
+    is_shown = len(known) >= _FEWEST_TO_SHOW_WHOLE and np.abs(known).max() > 1
+    return pd.array(values, "Int64") if is_shown and _narrowed(known).dtype.kind == "i" else values
 
 
 def _all_match(words: pa.Array, pattern: str) -> bool:
