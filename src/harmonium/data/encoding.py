@@ -1,6 +1,6 @@
 """A user's table as unit states, and unit values in the form of the user's table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -101,7 +101,11 @@ class Encoding(Schema):
     def encode_given(self, backend: Backend, given: Any, n_samples: int, owner: str = "the model") -> Encoded:
         """One row, or one per sample, whose gaps are free. Columns that are not named are free too."""
         table = given_table(self, given)
-        encoded = self._encode(backend, table, modelled_positions(self, table, owner))
+        # Taken for a gap, an unseen value would be written beside draws that do not depend on it.
+        strict = replace(self, is_guess=np.zeros_like(self.is_guess)) if self.is_guess.any() else self
+        encoded = strict._encode(backend, table, modelled_positions(self, table, owner))
+        if isinstance(given, Mapping) and encoded.pixel_scale != self.pixel_scale:  # A few cells show no scale.
+            encoded.rows, encoded.pixel_scale = backend.rows(encoded.matrix, self.pixel_scale), self.pixel_scale
         if table.n_rows not in (1, n_samples):
             raise ValueError(
                 f"given has {table.n_rows} rows. Give one row, or one for each of the {n_samples} samples."
