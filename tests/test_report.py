@@ -274,3 +274,25 @@ def test_the_command_writes_the_page_and_prints_its_advice(tmp_path, monkeypatch
 def test_bad_requests_are_explained(model, arguments, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         Diagnosis(model, **arguments)
+
+
+def test_predictions_are_checked_or_said_not_to_be(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("harmonium.plots.page.sections", lambda _: [])  # Figures take most of the time.
+    features, kinds = pd.DataFrame(NOISE * 1).add_prefix("x"), ["a", "b"] * 150
+    hm.DeepClassifier(2, pretraining=None, n_epochs=1, **SEEDED).fit(features, kinds).save("m.safetensors")
+    for extra, phrase in ({"kind": kinds}, "error rate"), ({}, "not checked."), ({"note": "x"}, "not checked:"):
+        features.assign(**extra).to_csv("d.csv", index=False)
+        assert phrase in run("report m.safetensors d.csv -o r.html").stdout
+        assert phrase in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_idle_units_that_only_match_independent_columns_are_named():
+    xor = np.tile([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]], (50, 1))
+    assert any("XOR" in advice.remedy for advice in advise(Diagnosis(independent([0, 0, 0]), xor, n_samples=100)))
+
+
+@pytest.mark.parametrize(("n_rows", "cause"), [(30, "too few rows"), (300, "too little correlation")])
+def test_few_rows_are_told_from_little_correlation(n_rows, cause):
+    parts = sections(Diagnosis(independent(np.zeros(16)), NOISE[:n_rows], **QUICK))
+    assert cause in next(part.text for part in parts if part.topic == "moments")

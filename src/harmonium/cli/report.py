@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from harmonium.cli import messages, options
-from harmonium.cli.inputs import DataFile, split_labels, suit_to_model
+from harmonium.cli.inputs import DataFile, spare_column, split_labels, suit_to_model
 from harmonium.cli.models import SUPERVISED, kind_of, load_model
 from harmonium.cli.outputs import check_output
 lazy from harmonium.diagnostics import Diagnosis
@@ -58,11 +58,14 @@ def report(
     is_supervised = kind_of(model) in SUPERVISED
     if labels_path and not is_supervised:
         raise click.UsageError(f"A model of the kind {kind_of(model)} takes no labels. Leave out --labels.")
-    table, labels = split_labels(data.read(), data.path, target, labels_path)
+    table = data.read()
+    if is_supervised and target is None and not labels_path:
+        target = spare_column(table, model)
+    table, labels = split_labels(table, data.path, target, labels_path)
     diagnosis = Diagnosis(
         model,
         suit_to_model(table, model, data.path),
-        labels if is_supervised else None,
+        labels if is_supervised and labels is not None and labels.notna().any() else None,
         image_shape=shape,
         n_samples=n_samples,
         quick=quick,

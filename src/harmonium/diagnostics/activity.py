@@ -35,3 +35,7 @@ class Activity:
     def idle(self) -> np.ndarray:
         """Neither of those, but much the same in every row."""
         return (self.high - self.low < FLAT) & ~self.dead & ~self.saturated
+
+    @property
+    def unused(self) -> np.ndarray:
+        return self.dead | self.saturated | self.idle

@@ -18,6 +18,7 @@ _MOST_MEMORY = 0.5
 _MOST_STUCK, _MOST_UNUSED = 0.25, 0.5  # Shares of a layer.
 _MOST_EXCESS_COPIES = 0.2
 _BASELINE_SHARE = 0.95
+_POOR_FIT_REMEDY = "Train for longer, try another learning_rate, and check that these data are like the training data."
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,23 @@ class Advice:
 def advise(diagnosis: Diagnosis) -> list[Advice]:
     """What the measurements show to be wrong, after the model's own warnings. Empty if nothing is."""
     heard = [Advice(topic, message) for message, topic in diagnosis.measured().complaints.items()]
-    rules = _fit, _learning, _moments, _mixing, _units, _copying
+    rules = _predictions, _likelihood, _learning, _moments, _mixing, _units, _copying
     return heard + [advice for rule in rules for advice in rule(diagnosis)]
 
 
-def _fit(diagnosis: Diagnosis) -> Iterator[Advice]:
-    remedy = "Train for longer, try another learning_rate, and check that these data are like the training data."
-    if (found := diagnosis.predictions) and found.error > _BASELINE_SHARE * found.baseline_error > 0:
+def _predictions(diagnosis: Diagnosis) -> Iterator[Advice]:
+    how = "Give the true labels: --target, --labels or, in Python, y."
+    if not (found := diagnosis.predictions):
+        if hasattr(diagnosis.model, "predict"):
+            yield Advice("fit", "Predictions were not checked.", how)
+    elif found.classes and (found.truth == len(found.classes) - 1).all():
+        yield Advice("fit", "Predictions were not checked: no label is one of the model's classes.", how)
+    elif found.error > _BASELINE_SHARE * found.baseline_error > 0:
         finding = f"The {found.measure} is {found.error:.3g}, and guessing {found.baseline} gives"
-        yield Advice("fit", f"{finding} {found.baseline_error:.3g}.", remedy)
+        yield Advice("fit", f"{finding} {found.baseline_error:.3g}.", _POOR_FIT_REMEDY)
+
+
+def _likelihood(diagnosis: Diagnosis) -> Iterator[Advice]:
     if not diagnosis.likelihood:
         return
     estimate, independent = diagnosis.likelihood
@@ -51,7 +60,15 @@ def _fit(diagnosis: Diagnosis) -> Iterator[Advice]:
         yield Advice("fit", f"The log-likelihood is unreliable: {estimate}.", "Do not rank models by it.")
     elif estimate.high < independent - slack and not estimate.is_bound:
         finding = f"The log-likelihood, {estimate:.2f}, is below the {independent:.2f} of independent columns."
-        yield Advice("fit", finding, remedy)
+        yield Advice("fit", finding, _POOR_FIT_REMEDY)
+    elif estimate.low < independent + slack and any(layer.unused.all() for layer in diagnosis.activity[:1]):
+        yield Advice(
+            "fit",
+            f"The log-likelihood, {estimate:.2f}, is about the {independent:.2f} of independent columns, and no hidden "
+            "unit responds to the data: the model has learned next to nothing of how columns go together.",
+            "The columns may be independent. If they are linked only in threes or more, as in XOR or parity, training "
+            "finds that slowly or never: raise n_epochs, or add columns that show parts of the pattern.",
+        )
 
 
 def _learning(diagnosis: Diagnosis) -> Iterator[Advice]:
@@ -119,7 +136,7 @@ def _mixing(diagnosis: Diagnosis) -> Iterator[Advice]:
 def _units(diagnosis: Diagnosis) -> Iterator[Advice]:
     for depth, layer in enumerate(diagnosis.activity, 1):
         dead, saturated, idle, size = layer.dead.sum(), layer.saturated.sum(), layer.idle.sum(), len(layer.mean)
-        if dead + saturated > _MOST_STUCK * size or dead + saturated + idle > _MOST_UNUSED * size:
+        if dead + saturated > _MOST_STUCK * size or layer.unused.sum() > _MOST_UNUSED * size:
             yield Advice(
                 "units",
                 f"Of the {size:,} units in hidden layer {depth}, {dead:,} are dead, {saturated:,} are saturated and "

@@ -24,6 +24,7 @@ class Moments:
     correlations: np.ndarray  # (2, compared, compared), with NaN within a column.
     strengths: tuple[float, float]  # Root mean square correlations: the data's as they are, the samples' less noise.
     captured: float | None  # 1 − Σ(r_data − r_model)² / Σ r_data². None if the data show no correlation.
+    noise_floor: float  # The root mean square correlation that so many rows need, for it to show.
 
     @property
     def pearson(self) -> float:
@@ -83,15 +84,16 @@ def independent_log_likelihood(states: np.ndarray, units: Units, scales: np.ndar
     return float(by_unit @ (~np.isnan(states)).mean(axis=0))
 
 
-def _agreement(even: np.ndarray, odd: np.ndarray) -> tuple[tuple[float, float], float | None]:
+def _agreement(even: np.ndarray, odd: np.ndarray) -> tuple[tuple[float, float], float | None, float]:
     """Products of estimates from disjoint halves of the rows are squares without the square of the noise."""
     is_used = np.triu(np.isfinite(even + odd).all(axis=0))
     if not is_used.any():
-        return (0, 0), None
+        return (0, 0), None, 0
     even, odd = even[:, is_used], odd[:, is_used]
     strengths = np.sqrt(np.mean((even[0] + odd[0]) ** 2) / 4), np.sqrt(np.mean(even[1] * odd[1]).clip(0))
     signal = even[0] * odd[0]
     noise = np.sqrt(len(signal)) * np.mean((even[0] - odd[0]) ** 2) / 2
-    if signal.sum() <= max(2 * _SIGNIFICANT * noise, 0.001 * len(signal)):
-        return strengths, None
-    return strengths, float(min(1, 1 - (even[0] - even[1]) @ (odd[0] - odd[1]) / signal.sum()))
+    floor = float(np.sqrt(2 * _SIGNIFICANT * noise / len(signal)))
+    if signal.mean() <= max(floor**2, 0.001):
+        return strengths, None, floor
+    return strengths, float(min(1, 1 - (even[0] - even[1]) @ (odd[0] - odd[1]) / signal.sum())), floor

@@ -65,7 +65,7 @@ def plot_activity(diagnosis: Diagnosis) -> Picture:
     for depth, (panel, layer) in enumerate(zip(axes, layers, strict=True), 1):
         ranks = np.unique(np.linspace(0, len(layer.mean) - 1, _MOST_UNITS).round().astype(int))
         units = np.argsort(layer.mean)[ranks]
-        colours = np.where((layer.dead | layer.saturated | layer.idle)[units], MODEL, DATA).tolist()
+        colours = np.where(layer.unused[units], MODEL, DATA).tolist()
         panel.vlines(ranks, layer.low[units], layer.high[units], colors=colours, alpha=0.35)
         panel.scatter(ranks, layer.mean[units], s=9, c=colours)
         panel.set(title=f"Hidden layer {depth}", xlabel="units, by their mean", ylabel="mean and range")

@@ -14,6 +14,7 @@ from harmonium.plots.canvas import Picture
 
 _N_ROWS = 8
 _MOST_SITES = 1_000
+_WEAK_CORRELATION = 0.15
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,6 @@ def _fit(diagnosis: Diagnosis) -> Iterator[Section]:
         elif diagnosis.reconstructions is not None:
             text = f"Pixels and categories count from 0 to 1, and real columns in standard deviations. {text}"
         yield Section("fit", "Predictions", f"{text} {caveat}", measures.plot_predictions)
-    elif hasattr(diagnosis.model, "predict"):
-        yield Section("fit", "Predictions", "To see these, give the true labels: --target, --labels or, in Python, y.")
 
 
 def _learning(diagnosis: Diagnosis) -> Iterator[Section]:
@@ -74,6 +73,7 @@ def _parameters(diagnosis: Diagnosis) -> Iterator[Section]:
         yield Section("filters", "Filters", text, parameters.plot_filters)
     if couplings := diagnosis.couplings:
         text = "How strongly each pair of columns is coupled directly, and not through other columns."
+        text += " Real columns are standardised." * bool(len(diagnosis.subject.encoding.gaussians))
         text += " Scores have the average-product correction." * couplings.are_scores
         strongest = Listing("The strongest pairs", ["Column", "Column", "Strength"], couplings.strongest(_N_ROWS))
         yield Section("couplings", "Couplings", text, parameters.plot_couplings, [strongest])
@@ -111,7 +111,10 @@ def _moments(diagnosis: Diagnosis) -> Iterator[Section]:
     text = "Points should lie on the diagonal." + " Real columns are standardised." * bool(len(encoding.gaussians))
     gap = f"by {moments.mean_error:.2f} standard deviations on average" if moments.mean_error else "little"
     text += f" Beyond chance, the means differ {gap}."
-    if moments.captured is None:
+    if moments.captured is None and moments.noise_floor > _WEAK_CORRELATION:
+        text += " There are too few rows to judge the model by correlations:"
+        text += f" typical ones of up to {min(moments.noise_floor, 1):.2f} could be noise."
+    elif moments.captured is None:
         text += " The data show too little correlation to judge the model by."
     else:
         text += f" Net of noise, the samples reproduce {max(moments.captured, 0):.0%} of the data's correlation."
