@@ -512,3 +512,56 @@ def test_effort_reaches_the_model(monkeypatch):
     run("sample m.safetensors -n 2 -o out.csv --effort high")
     assert efforts == [0.5, "high"]
     assert "'low', 'medium', 'high' or a factor" in run("score m.safetensors bits.csv --effort most", 2).stderr
+
+
+def test_an_ising_model_writes_its_signed_couplings():
+    truth = np.array([[0, 0.8, 0], [0.8, 0, -0.8], [0, -0.8, 0]])
+    model = hm.BoltzmannMachine.from_parameters(None, np.zeros(3), None, visible_couplings=truth, visible="spin")
+    model.save("m.safetensors")
+    assert "signed couplings" in run("couplings m.safetensors -o c.npy").stdout
+    assert_allclose(np.load("c.npy"), truth)
+    assert json.loads(run("couplings m.safetensors -o c.npy --scores --json").stdout)["kind"] == "scores"
+    assert_allclose(np.load("c.npy"), model.coupling_scores())
+
+
+@pytest.mark.parametrize("data", ["ages.csv", "ages.xlsx"])
+def test_whole_numbers_beside_gaps_stay_whole(data):
+    table = pd.DataFrame({"age": [None, *range(20, 40)], "height": [None, *np.linspace(1.5, 2, 20)], "bit": 1})
+    write_table(data, table)
+    run(f"fit {data} -o m.safetensors {QUICK}")
+    write_table("short.csv", table.iloc[[0, -1]])
+    for command in f"impute m.safetensors {data}", "impute m.safetensors short.csv", "sample m.safetensors --steps 2":
+        run(f"{command} -o out.csv")
+        assert [dtype.kind for dtype in pd.read_csv("out.csv").dtypes] == ["i", "f", "i"]
+
+
+def test_gaussian_pixels_are_drawn_on_a_black_ground():
+    np.save("dim.npy", np.random.default_rng(0).choice([0.0] * 20 + [*range(17)], (200, 4)))
+    run(f"fit dim.npy -o m.safetensors {QUICK}")
+    for output in "s.npy", "s.png":
+        run(f"sample m.safetensors -n 100 --steps 2 -o {output}")
+    with Image.open("s.png") as picture:
+        pixels = np.asarray(picture)
+    assert np.mean(pixels == 0) == pytest.approx(np.mean(np.load("s.npy") < 0), abs=0.03)
+    assert pixels.max() == 255
+
+
+def test_resume_takes_only_the_units_that_the_model_has(survey_model):
+    resume = "fit survey.csv -o m.safetensors --resume survey.safetensors --epochs 1"
+    assert "'score' is gaussian, not ignored" in run(f"{resume} --column score=ignored", 2).stderr
+    assert "'owner' is binary, not categorical" in run(f"{resume} --visible categorical", 2).stderr
+    run(f"{resume} --visible categorical --column owner=binary --column score=gaussian")
+
+
+def test_score_checks_the_target_of_any_model():
+    assert "--target names 'nosuch'" in run("score known.mat bits.csv --target nosuch", 1).stderr
+    np.save("labelled.npy", np.c_[np.arange(len(BITS)), BITS])
+    assert run("score known.mat labelled.npy --target 0").stdout == run("score known.mat bits.npy").stdout
+
+
+def test_given_cells_are_known_values_in_the_models_scale():
+    np.save("answers.npy", 1 + BITS + BITS[::-1])
+    run(f"fit answers.npy -o m.safetensors {QUICK}")
+    assert "knows 1, 2, 3" in run("sample m.safetensors --given 0=7 -o s.npy", 1).stderr
+    pixels = hm.RBM(2, n_epochs=1, random_state=0).fit(255 * BITS).sample(20, given={0: 1}, n_steps=2)
+    assert (set(pixels[:, 0]), set(pixels[:, 1:].flat)) == ({1}, {0, 255})

@@ -169,11 +169,12 @@ def fit(
         settings["visible_mask"] = np.asarray(DataFile(settings["visible_mask"]).read())
 
     table, labels = split_labels(data.open(), data.path, target, labels_path)
-    if column_kinds:
-        settings["visible"] = _kinds_by_column(table, settings.get("visible"), column_kinds)
     if resume:
+        _check_same_units(model.encoding_, settings.pop("visible", None), column_kinds, settings.get("absent"))
         settings["warm_start"] = True
         table = suit_to_model(table, model, data.path)
+    elif column_kinds:
+        settings["visible"] = _kinds_by_column(columns_of(table), settings.get("visible"), column_kinds)
     model.set_params(verbose=False if quiet else "auto", **settings)
     if is_mat(output):
         _check_fits_mat(model, table, output)
@@ -220,14 +221,30 @@ def _size_setting(kind: str, sizes: tuple[int, ...]) -> dict[str, Any]:
     return {"n_hidden": sizes[0]} if kind in SHALLOW else {"hidden_layer_sizes": sizes}
 
 
-def _kinds_by_column(table: Any, usual: str | None, column_kinds: dict[str, str]) -> dict[Any, str]:
-    columns, choices = columns_of(table), (*_VISIBLE_KINDS, "ignored")
+def _kinds_by_column(columns: list[Any], usual: str | None, column_kinds: dict[str, str]) -> dict[Any, str]:
+    choices = (*_VISIBLE_KINDS, "ignored")
     kinds = dict.fromkeys(columns, usual) if usual else {}
     for name, kind in column_kinds.items():
         if kind not in choices:
             raise click.UsageError(f"--column takes the kinds {', '.join(choices)}, but got {kind!r}.")
         kinds[find_column(name, columns, "--column")] = kind
     return kinds
+
+
+def _check_same_units(encoding: Any, usual: str | None, column_kinds: dict[str, str], absent: str | None) -> None:
+    """The first fit chose the units for good, so an option may only repeat that choice."""
+    columns = encoding.names(np.arange(encoding.n_columns))
+    own = dict(zip(columns, encoding.column_units, strict=True))
+    wished = dict.fromkeys(encoding.names(encoding.modelled), usual) | _kinds_by_column(columns, None, column_kinds)
+    faults = [
+        f"column {column!r} is {own[column]}, not {kind}"
+        for column, kind in wished.items()
+        if kind not in (None, "auto", own[column])
+    ]
+    if absent not in (None, encoding.absent):
+        faults.append(f"absent entries are {encoding.absent}, not {absent}")
+    if faults:
+        raise click.UsageError(f"In the model to resume, {faults[0]}. To change that, fit afresh without --resume.")
 
 
 def _check_fits_mat(model: Any, table: Any, output: Path) -> None:

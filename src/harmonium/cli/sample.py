@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
 
 from harmonium.cli import options
 from harmonium.cli.inputs import find_column
@@ -17,6 +18,8 @@ lazy from harmonium.data.fasta import is_fasta, write_fasta
 lazy from harmonium.data.writers import TABLE_EXTENSIONS, write_table
 lazy from harmonium.plots.grid import image_grid, tile_shape
 lazy from harmonium.storage.atomic import atomic_write
+
+_REACH = 1.5  # Deviations. Pixels are bounded, and crowd at their ends rather than in a normal's tails.
 
 
 @click.command()
@@ -77,12 +80,21 @@ def sample(
     rows = model.sample(n_samples, given=condition, n_steps=n_steps, random_state=random_state)
     if is_picture:
         with atomic_write(output) as file:
-            image_grid(rows, shape).save(file, "PNG")
+            image_grid(rows, shape, limits=_black_and_white(encoding)).save(file, "PNG")
     elif is_fasta(output):
         write_fasta(output, rows)
     else:
         write_table(output, rows)
     report_rows(output, rows.shape, as_json)
+
+
+def _black_and_white(encoding: Any) -> tuple[float, float] | None:
+    """About the range of the training pixels. That of the draws is no guide, as Gaussian ones overshoot it."""
+    lows, highs = encoding.means - _REACH * encoding.deviations, encoding.means + _REACH * encoding.deviations
+    if encoding.never_negative is not None:
+        lows = np.where(encoding.never_negative, lows.clip(0), lows)
+    ends = np.concatenate([lows, highs, *encoding.lists, [0, encoding.pixel_scale] if len(encoding.plains) else []])
+    return (ends.min(), ends.max()) if np.ptp(ends) else None
 
 
 def _find_class(text: str, classes: list[Any]) -> Any:

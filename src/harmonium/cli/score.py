@@ -10,12 +10,11 @@ lazy import pandas as pd
 lazy from sklearn.metrics import r2_score, root_mean_squared_error
 
 from harmonium.cli import options
-from harmonium.cli.inputs import DataFile, columns_of, read_for_model, split_labels, suit_to_model
+from harmonium.cli.inputs import DataFile, spare_column, split_labels, suit_to_model
 from harmonium.cli.messages import notify, report
 from harmonium.cli.models import SUPERVISED, is_first_rank, kind_of, load_model
 from harmonium.cli.options import COUNT
 lazy from harmonium.data.columns import meaning
-lazy from harmonium.data.names import match_names
 lazy from harmonium.data.schema import listed
 
 Result = tuple[str, dict[str, Any]]
@@ -63,32 +62,20 @@ def score(
     if labels_path and kind not in SUPERVISED:
         raise click.UsageError(f"A model of the kind {kind} takes no labels. Leave out --labels.")
 
+    table = data.open()
+    if kind in SUPERVISED and target is None and not labels_path and (target := spare_column(table, model)) is None:
+        raise click.UsageError("Give the true labels, with --target COLUMN or --labels FILE.")
+    table, labels = split_labels(table, data.path, target, labels_path)
+    table = suit_to_model(table, model, data.path)
     if kind in SUPERVISED:
-        table = data.open()
-        if target is None and labels_path is None:
-            target = _find_target(table, model)
-        table, labels = split_labels(table, data.path, target, labels_path)
-        text, fields = _score_predictions(model, suit_to_model(table, model, data.path), labels)
+        text, fields = _score_predictions(model, table, labels)
+    elif kind == "autoencoder":
+        text, fields = _score_reconstructions(model, table)
     else:
-        table = read_for_model(data, model)
-        if kind == "autoencoder":
-            text, fields = _score_reconstructions(model, table)
-        else:
-            estimate = model.log_likelihood(table, random_state=random_state, **settings)
-            text, fields = f"Log-likelihood per row: {estimate}", asdict(estimate)
+        estimate = model.log_likelihood(table, random_state=random_state, **settings)
+        text, fields = f"Log-likelihood per row: {estimate}", asdict(estimate)
     if is_first_rank(model):
         report(text, {**fields, "n_rows": table.shape[0]}, as_json)
-
-
-def _find_target(table: Any, model: Any) -> str:
-    columns = columns_of(table)
-    known = model.encoding_.labels or columns
-    found = match_names(columns, known)
-    others = [column for column in columns if column not in found]
-    if len(others) != 1 or table.shape[1] != len(known) + 1:
-        raise click.UsageError("Give the true labels, with --target COLUMN or --labels FILE.")
-    notify(f"Took the column {others[0]!r} for the target, as the model has all the others.")
-    return str(others[0])
 
 
 def _score_predictions(model: Any, table: Any, labels: Any) -> Result:
