@@ -26,12 +26,15 @@ class _Header(NamedTuple):
 
 class NpyShards(LargeArray):
     def __init__(self, name: str, paths: Sequence[Path]) -> None:
-        self._headers = [_header(path) for path in paths]
+        headers = {path: header for path in paths if (header := _header(path)).shape[0]}
+        if not headers:
+            raise ValueError(f"{name}: the table is empty. Give at least one row and one column.")
+        paths, self._headers = list(headers), list(headers.values())
         shapes = [header.shape[1:] for header in self._headers]
         widths = [math.prod(shape) for shape in shapes]
         check_agreement(paths, widths, lambda own, usual: f"it has {own:,} columns, not {usual:,}")
         super().__init__(name, [*map(str, paths)], [header.shape[0] for header in self._headers], widths[0])
-        self.dtype = np.result_type(*{header.dtype for header in self._headers if header.shape[0]}).newbyteorder("=")
+        self.dtype = np.result_type(*{header.dtype for header in self._headers}).newbyteorder("=")
 
     def read(self, numbers: np.ndarray, out: np.ndarray) -> None:
         for shard, rows, places in self._by_shard(numbers):
@@ -77,6 +80,8 @@ class NpyShards(LargeArray):
 def _header(path: Path) -> _Header:
     with file_errors(path), open(path, "rb") as file:
         header = _Header(*read_npy_header(file), file.tell())
+        if header.shape[:1] == (0,):  # Without rows, the columns and their type are arbitrary.
+            return header
         if len(header.shape) < 2:
             raise ValueError("this is a flat list, such as labels. Keep only shards of rows and columns in the folder.")
         if header.dtype.kind == "U":

@@ -17,6 +17,8 @@ from harmonium.data.streams import extension_of, is_gzipped, is_shard
 lazy from harmonium.data.large.parquet_shards import ParquetShards
 
 _NPY = ".npy"
+_PARQUET_START = b"PAR1\x15"  # The signature, and the first byte of a page or of the footer. No text starts so.
+_COPIES = ("~", ".bak", ".old", ".orig", ".tmp")
 
 
 def open_table(X: Any) -> LargeTable | None:
@@ -56,7 +58,8 @@ def shards_in(folder: Path) -> list[Path]:
     paths = []
     for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
         folders[:] = filter(_is_shown, folders)
-        paths += [Path(parent, name) for name in files if _is_shown(name) and is_shard(name)]
+        paths += [Path(parent, name) for name in files if _is_shown(name) and not name.lower().endswith(_COPIES)]
+    paths = [path for path in paths if is_shard(path) or _holds_parquet(path)]
     return sorted(paths, key=lambda path: ([*map(_by_value, path.parts)], path))
 
 
@@ -64,7 +67,7 @@ def open_shards(path: Path) -> LargeTable:
     paths = shards_in(path) if path.is_dir() else [path]
     if not paths:
         raise ValueError(f"{path}: this folder has no .npy or .parquet files. Name a folder of shards, or a data file.")
-    if zipped := next(filter(is_gzipped, paths), None):
+    if zipped := next((x for x in paths if is_gzipped(x) and not _holds_parquet(x)), None):
         raise ValueError(f"{zipped}: a gzipped shard cannot be read in parts. Decompress it.")
     fewer, more = sorted(([x for x in paths if (extension_of(x) == _NPY) == is_npy] for is_npy in (0, 1)), key=len)
     if fewer:
@@ -72,6 +75,14 @@ def open_shards(path: Path) -> LargeTable:
     if extension_of(paths[0]) == _NPY:
         return NpyShards(str(path), paths)
     return ParquetShards(str(path), paths)
+
+
+def _holds_parquet(path: Path) -> bool:
+    """Writers name such files in many ways, and Hive gives them no extension."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_PARQUET_START)) == _PARQUET_START
 
 
 def _is_shown(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Parquet files as one table. A row group may be larger than memory, so they can only be read in order."""
 
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,10 +13,10 @@ lazy import pandas as pd
 lazy import pyarrow as pa
 lazy import pyarrow.parquet as pq
 
-from harmonium.data.large.agreement import check_agreement
+from harmonium.data.large.parquet_types import common_schema, conformed, empty_columns
+from harmonium.data.large.partitions import partition_columns
 from harmonium.data.large.tables import LargeTable
 from harmonium.data.parquet_files import as_frame, check_names, parquet_errors
-from harmonium.data.schema import listed
 from harmonium.data.streams import file_errors
 
 _BUFFER_BYTES = 2**14  # For each column. Without a buffer, whole row groups are read at once.
@@ -24,15 +25,20 @@ _PAGE_BYTES, _MOST_BYTES_OF_PAGES = 2**20, 2**26  # Writers' usual limit; and a 
 
 class ParquetShards(LargeTable):
     def __init__(self, name: str, paths: Sequence[Path]) -> None:
-        schemas, lengths = [], []
+        schemas, lengths = {}, []
         distinct: dict[pa.Schema, pa.Schema] = {}  # Shards mostly share one, which is large for a wide table.
         for path in paths:
             with _opened(path) as file:
-                schema = _without_row_labels(file.schema_arrow)
-                schemas.append(distinct.setdefault(schema, schema))
-                lengths.append(file.metadata.num_rows)
-        self._schema = _common_schema(paths, schemas)
-        super().__init__(name, [*map(str, paths)], lengths, len(self._schema))
+                if file.metadata.num_rows:  # Without rows, the columns and their types are arbitrary.
+                    schema = _without_row_labels(file.schema_arrow)
+                    schemas[path] = distinct.setdefault(schema, schema)
+                    lengths.append(file.metadata.num_rows)
+        paths = list(schemas)
+        self._stored = common_schema(paths, list(schemas.values()), _empty_columns) if paths else pa.schema([])
+        self._partitions = partition_columns(Path(name), paths)
+        for stored in self._stored.names:
+            self._partitions.pop(stored, None)
+        super().__init__(name, [*map(str, paths)], lengths, len(self._stored) + len(self._partitions))
 
     def pieces(self) -> Iterator[pd.DataFrame]:
         waiting: list[pa.Table] = []
@@ -54,21 +60,32 @@ class ParquetShards(LargeTable):
             first += len(part)
         return as_frame(pa.concat_tables(found))
 
+    def _all(self) -> pd.DataFrame:
+        frame, (first, *rest) = as_frame(pa.concat_tables(self._parts())), [*map(_row_labels, self.names)]
+        if all(isinstance(x, pd.RangeIndex) and (x.name, x.start, x.step) == (None, 0, 1) for x in (first, *rest)):
+            return frame
+        labels = first.append(rest)
+        # No file could hold the keys of some shards beside the row numbers of others.
+        return frame.set_axis(labels.astype(str) if labels.inferred_type == "mixed-integer" else labels)
+
     def _parts(self) -> Iterator[pa.Table]:
-        for path, length in zip(self.names, np.diff(self.starts).tolist(), strict=True):
+        for shard, (path, length) in enumerate(zip(self.names, np.diff(self.starts).tolist(), strict=True)):
             with _opened(path) as file:
                 n_read = 0
                 for batch in chain.from_iterable(self._batches(file, group) for group in range(file.num_row_groups)):
                     part, n_read = pa.Table.from_batches([batch]).replace_schema_metadata(), n_read + len(batch)
                     if n_read > length:
                         break
-                    yield part if part.schema == self._schema else part.select(self._schema.names).cast(self._schema)
+                    part = conformed(part, self._stored)
+                    for name, values in self._partitions.items():
+                        part = part.append_column(name, pa.repeat(values[shard], len(batch)))
+                    yield part
                 if n_read != length:
                     raise ValueError(f"the file does not hold the {length:,} rows that it claimed. Fetch it again.")
 
     def _batches(self, file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
         """The reader holds pages of every column, so a wide row group is decoded in strips, to temporary files."""
-        read, names = partial(file.iter_batches, self.rows_per_piece, [group]), self._schema.names
+        read, names = partial(file.iter_batches, self.rows_per_piece, [group]), self._stored.names
         n_bytes = min(file.metadata.row_group(group).total_byte_size, len(names) * _PAGE_BYTES)
         if n_bytes <= _MOST_BYTES_OF_PAGES:
             yield from read(names)
@@ -99,27 +116,17 @@ def _without_row_labels(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field for field in schema if field.name not in labels])
 
 
-def _common_schema(paths: Sequence[Path], schemas: list[pa.Schema]) -> pa.Schema:
-    """Columns go by their names. Whole numbers in one shard may be floats in another, as pandas writes gaps."""
-    check_agreement(paths, [frozenset(schema.names) for schema in schemas], _describe_names)
-    common = schemas[0]
-    for schema in dict.fromkeys(schemas):
-        if (both := _unified(common, schema)) is None:
-            name = next(own.name for own in schema if not _unified(pa.schema([own]), common))
-            typed = [(path, own.field(name).type) for path, own in zip(paths, schemas, strict=True)]
-            known, types = zip(*[(path, kind) for path, kind in typed if not pa.types.is_null(kind)], strict=True)
-            check_agreement(known, types, f"the column {name!r} holds {{}}, not {{}}".format)
-        common = both
-    return common
+def _row_labels(path: str) -> pd.Index:
+    with _opened(path) as file:
+        n_rows, description = file.metadata.num_rows, file.schema_arrow.pandas_metadata
+        if not description:
+            return pd.RangeIndex(n_rows)
+        # Arrow cannot restore every type of column names, such as the categories of a pivot table.
+        metadata = {"pandas": json.dumps(description | {"column_indexes": []})}
+        first = file.read(file.schema_arrow.names[:1], use_pandas_metadata=True)  # Without columns it has no length.
+        return as_frame(first.replace_schema_metadata(metadata)).index
 
 
-def _unified(first: pa.Schema, second: pa.Schema) -> pa.Schema | None:
-    try:
-        return pa.unify_schemas([first, second], promote_options="permissive")
-    except pa.ArrowException:
-        return None
-
-
-def _describe_names(own: frozenset[str], usual: frozenset[str]) -> str:
-    faults = [("lacks", usual - own), ("has", own - usual)]
-    return "it " + " and ".join(f"{verb} the column{'s' * (len(x) > 1)} {listed(sorted(x))}" for verb, x in faults if x)
+def _empty_columns(path: Path) -> set[str]:
+    with _opened(path) as file:
+        return empty_columns(file)

@@ -73,6 +73,9 @@ class LargeTable(ABC):
                 f"{self.name} has {self.n_rows:,} rows, too many for {job}, which needs them all in memory. Give it "
                 "a part of them. Fitting, transforming, predicting and scoring take any number of rows."
             )
+        return self._all()
+
+    def _all(self) -> Any:
         return joined(self.pieces())
 
     def naming(self, numbers: np.ndarray) -> AbstractContextManager[None]:
