@@ -61,6 +61,11 @@ def _as_array(X: Any) -> np.ndarray:
     except ValueError:
         _check_lengths(X if is_list else [], "cells. Give every row the same columns")
         raise
+    if array.ndim == 1 and array.size and _names_a_file(array[0]):
+        raise ValueError(
+            f"This is a list of files, such as {str(array[0])!r}, and not a table. "
+            "Give the folder of .npy or Parquet shards, or read the files first."
+        )
     if array.ndim == 1 and array.size and array.dtype.kind in "UO" and all(isinstance(row, str) for row in X):
         _check_lengths(array, "letters. Align the sequences, or use reshape(-1, 1) if they are one column")
         return np.array(array.tolist()).view("U1").reshape(len(array), -1)
@@ -68,6 +73,11 @@ def _as_array(X: Any) -> np.ndarray:
         objects = np.array(X, object)  # NumPy has turned any numbers among the words into text.
         return array if all(isinstance(cell, str) for cell in objects.flat) else objects
     return array
+
+
+def _names_a_file(cell: Any) -> bool:
+    """Letters alone are a sequence, even if a file has that name."""
+    return isinstance(cell, str | os.PathLike) and not str(cell).isalnum() and os.path.isfile(cell)
 
 
 def _check_lengths(rows: Any, remedy: str) -> None:
