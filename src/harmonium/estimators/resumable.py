@@ -15,6 +15,7 @@ from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.large.opening import all_rows, open_large
 from harmonium.data.large.staging import Staging
 from harmonium.data.large.stream import Stream
+from harmonium.data.later_batches import IgnoredColumns, check_scales
 from harmonium.estimators.base import Model
 from harmonium.estimators.checkpoint import Checkpoint, Stage, digest_of
 from harmonium.estimators.checks import check_row_weights
@@ -85,10 +86,14 @@ class ResumableModel(Model):
     ) -> Encoded:
         """The encoded rows, or for a large table on disk a `Staging`. `X` may be the stream of an outer model."""
         table, job = open_large(X), self._job_in_memory(is_continued)
+        if not is_continued:
+            self.__dict__.pop("_ignored_columns", None)
         if table is None or job:
             with all_rows(X, job or "this") as rows:
                 if is_continued:
-                    return self._encode(rows)
+                    encoded = self._encode(rows)
+                    self._check_later_batch(encoded, check_row_weights(sample_weight, encoded.n_rows))
+                    return encoded
                 learned, encoded = self._learn_encoding(
                     rows, partial(check_row_weights, sample_weight), streaming=streaming
                 )
@@ -104,10 +109,19 @@ class ResumableModel(Model):
                     sample, lambda _: None if weights is None else weights[numbers], streaming=streaming
                 )
 
-            encoding = self.encoding_ if is_continued else learn
-            X = Stream(self._backend(), table, encoding, type(self).__name__, surveys=surveys)
+            def check(sample: Encoded, numbers: np.ndarray) -> None:
+                self._check_later_batch(sample, None if weights is None else weights[numbers])
+
+            encoding, name = self.encoding_ if is_continued else learn, type(self).__name__
+            X = Stream(self._backend(), table, encoding, name, surveys=surveys, visible=self.visible, check=check)
         self._set_encoding(X.encoding)
         return Staging(X, self.n_threads, fixed.get("batch_size", 1), self._extra_width(fixed))
+
+    def _check_later_batch(self, batch: Encoded, weights: np.ndarray | None) -> None:
+        encoding = self.encoding_
+        check_scales(encoding, batch, weights)
+        if len(encoding.modelled) < encoding.n_columns:
+            self.__dict__.setdefault("_ignored_columns", IgnoredColumns()).watch(encoding, batch, self.visible)
 
     def _extra_width(self, fixed: dict[str, Any]) -> int:
         """The most columns that training keeps beside a row's own."""

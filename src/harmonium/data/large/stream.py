@@ -1,7 +1,8 @@
 """A table on disk, with the units chosen for it.
 
 The choice is made on a sample. A survey reads all rows, and adds to the sample those that show something new, such
-as a rare category or the only gap. Without a survey, training raises `UnforeseenRows` when it meets such a row.
+as a rare category, the only gap or the few values of a column. Without a survey, training raises `UnforeseenRows`
+when it meets such a row.
 """
 
 import hashlib
@@ -14,16 +15,19 @@ import numpy as np
 
 from harmonium.backends import Backend, Rows
 from harmonium.data.columns import Cells
+from harmonium.data.containers.base import Table
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.frames import as_table
 from harmonium.data.large.mapped import MappedArray, on_disk
 from harmonium.data.large.notices import each_warning_once
 from harmonium.data.large.tables import LargeArray, LargeTable, joined, rows_of
+from harmonium.data.later_batches import left_out
 from harmonium.data.states import check_numeric, column_states, known_states, overshoots, standardised, unit_matrix
 from harmonium.data.table import ROUNDING, is_in_unit_range
 from harmonium.data.unit_choice import MOST_WHOLE_CATEGORIES
 
 _MOST_DEVIATIONS = 1_000  # Further from the mean, a value shows that the sample has missed its column's scale.
+_MOST_VALUES_SOUGHT = 256  # Of an ignored column, to tell whether it is a variable.
 
 Learner = Callable[[Any, np.ndarray], tuple[Encoding, Encoded]]  # From rows and their numbers.
 
@@ -34,7 +38,7 @@ class UnforeseenRows(ValueError):
 
 
 class Stream:
-    """`learn` chooses the units for some rows. Without it, `encoding` is given.
+    """`learn` chooses the units for some rows. Without it, `encoding` is given, and `check` sees the sample.
 
     Attributes:
         digest: Of all rows, or empty if they were not surveyed.
@@ -42,10 +46,18 @@ class Stream:
     """
 
     def __init__(
-        self, backend: Backend, table: LargeTable, encoding: Encoding | Learner, owner: str, *, surveys: bool
+        self,
+        backend: Backend,
+        table: LargeTable,
+        encoding: Encoding | Learner,
+        owner: str,
+        *,
+        surveys: bool,
+        visible: Any = "auto",
+        check: Callable[[Encoded, np.ndarray], None] = lambda *_: None,
     ) -> None:
         self.backend, self.table, self.digest = backend, table, ""
-        self._given, self._owner = encoding, owner
+        self._given, self._owner, self._visible, self._check = encoding, owner, visible, check
         self._most_deviations = np.inf if isinstance(encoding, Encoding) else _MOST_DEVIATIONS
         self._numbers = table.sample_numbers()
         if isinstance(table, LargeArray):
@@ -54,7 +66,7 @@ class Stream:
         with each_warning_once():
             self._study_sample()
             # Rare categories are so usual that it is cheaper to look for them first.
-            if surveys or not isinstance(table, LargeArray) or self.encoding.is_one_hot.any():
+            if surveys or not isinstance(table, LargeArray) or self.encoding.is_one_hot.any() or len(self._scarce):
                 self.source = self._surveyed()
             else:
                 self.source = table
@@ -99,12 +111,23 @@ class Stream:
         with self.table.naming(self._numbers):
             if isinstance(self._given, Encoding):
                 self.encoding, encoded = self._given, self._given.encode(self.backend, self._sample, self._owner)
+                self._check(encoded, self._numbers)
             else:
                 self.encoding, encoded = self._given(self._sample, self._numbers)
         rows, self._positions = encoded.rows, encoded.positions
         self.scale, self.low, self.high = rows.source.scale, rows.low, rows.high
         self.is_grey, self.has_gaps = rows.is_grey or len(self.encoding.gaussians) > 0, encoded.gaps is not None
         self._is_bytes = encoded.matrix.dtype == np.uint8
+        self._scarce, self._n_sought = self._scarce_columns(encoded.table)
+
+    def _scarce_columns(self, sample: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that may be ignored only because the sample has too few of their values, and how many more."""
+        if isinstance(self._given, Encoding) or not len(columns := left_out(self.encoding, sample, self._visible)):
+            return np.zeros(0, int), np.zeros(0, int)
+        # The columns of a wide table share a piece's worth of rows.
+        n_enough = np.clip(self.table.rows_per_piece // len(columns), MOST_WHOLE_CATEGORIES + 1, _MOST_VALUES_SOUGHT)
+        n_sought = n_enough - (~sample.cells(columns).gaps()).sum(axis=0)
+        return columns[n_sought > 0], n_sought[n_sought > 0]
 
     def _surveyed(self) -> LargeArray:
         """Pass over the rows until the sample no longer grows."""
@@ -131,6 +154,7 @@ class Stream:
             while True:
                 with self.table.naming(numbers):
                     states, fingerprints, places = self._examined(piece)
+                    places = np.union1d(places, self._scarce_rows(piece, numbers))
                 if not len(places := places[~np.isin(numbers[places], self._numbers)]):
                     break
                 self._numbers = np.concatenate([self._numbers, numbers[places]])
@@ -138,6 +162,13 @@ class Stream:
                 self._study_sample()
             note(fingerprints)
             yield states
+
+    def _scarce_rows(self, piece: Any, numbers: np.ndarray) -> np.ndarray:
+        """The places of rows with values that the sample still needs."""
+        if not len(self._scarce):
+            return np.zeros(0, int)
+        is_new = ~as_table(piece).cells(self._scarce).gaps() & ~np.isin(numbers, self._numbers)[:, None]
+        return np.flatnonzero((is_new & (is_new.cumsum(axis=0) <= self._n_sought)).any(axis=1))
 
     def _examined(self, piece: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A piece's column states, their fingerprints, and the places of rows that show something new."""
