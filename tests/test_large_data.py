@@ -1,6 +1,7 @@
 """Tables on disk. The limits are shrunk, so that a few thousand rows take many pieces and windows."""
 
 import json
+import pickle
 import re
 import tracemalloc
 
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 
 import harmonium as hm
 from harmonium.cli import main
+from harmonium.data.large.opening import open_table
 from harmonium.data.readers import read_table
 from harmonium.learning.recorded import RecordedStep
 
@@ -308,6 +310,7 @@ def changed(change):
         ("part-5.parquet", scramble_pages, "not a readable Parquet file"),
         ("part-0.parquet", changed(lambda rows: rows.rename(columns={"size": "area"})), "lacks the column 'size'"),
         ("part-0.parquet", changed(lambda rows: rows.assign(size="big")), "the column 'size' holds .*string"),
+        ("part-0.parquet", changed(lambda rows: rows.assign(size=2**60 + 1)), "'size' holds int64, which does not fit"),
     ],
 )
 def test_a_bad_shard_is_named(shards, name, damage, cause):
@@ -361,3 +364,87 @@ def test_outliers_of_weight_zero_do_not_set_the_scale(shards):
     rows[~weights] = -9999
     model = hm.RBM(4, **QUICK).fit(shards(rows), sample_weight=weights)
     np.testing.assert_allclose(model.sample(500, n_steps=20).std(axis=0), 1, atol=0.25)
+
+
+def test_partitions_are_columns(tmp_path):
+    table = survey(60).assign(colour=["a/b=é %", None, "red"] * 20, rooms=[-1, 10] * 30)
+    table.to_parquet(folder := tmp_path / "run=1", partition_cols=["colour", "rooms"])
+    found = read_table(folder)
+    pd.testing.assert_frame_equal(
+        found.sort_values("size", ignore_index=True),
+        table.sort_values("size", ignore_index=True)[["size", "colour", "rooms"]].astype({"rooms": "int32"}),
+    )
+    assert hm.RBM(2, **QUICK).fit(folder).visible_units_ == ["gaussian", "binary", "binary"]
+    pd.testing.assert_frame_equal(hm.RBM(2, **QUICK).fit(table[["size"]]).impute(folder), found)
+    (own := tmp_path / "own" / "rooms=1").mkdir(parents=True)
+    table.to_parquet(own / "0.parquet")
+    pd.testing.assert_frame_equal(read_table(own.parent), table)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"u{k}" for k in range(40)]),
+        pd.RangeIndex(100, 140, name="key"),
+        pd.MultiIndex.from_product([["a", "b"], range(20)], names=["shop", "day"]),
+    ],
+)
+def test_shards_keep_their_row_labels(shards, index):
+    table = survey(40).set_axis(index)
+    folder = shards(table.set_axis(pd.CategoricalIndex(table.columns), axis=1), 2)
+    pd.testing.assert_frame_equal(hm.RBM(2, **QUICK).fit(table).impute(folder), table)
+
+
+def test_shards_of_any_name_and_of_harmless_types_are_read(tmp_path):
+    table = survey(10)
+    parts = {
+        "0.parquet": table.assign(colour=np.nan),
+        "1.parq": table.astype({"colour": "category"}),
+        "2.parquet.gz": table,
+        "000003_0": table,
+    }
+    skipped = {"4.parquet": pd.DataFrame(), "5.parquet": table[:0].astype(str), "1.parq.bak": table, "_draft": table}
+    for name, part in (parts | skipped).items():
+        part.to_parquet(tmp_path / name)
+    (tmp_path / "README").write_text("PAR1 is a receptor.")
+    expected = pd.concat(parts.values(), ignore_index=True).astype({"colour": "str"})
+    pd.testing.assert_frame_equal(read_table(tmp_path), expected)
+
+
+def test_a_list_of_files_is_no_alignment(shards):
+    paths = sorted(shards(numbered(4), 2).iterdir())
+    for X in paths, [*map(str, paths)]:
+        with pytest.raises(ValueError, match="Give the folder"):
+            hm.RBM().fit(X)
+
+
+def test_a_column_with_few_values_gets_the_units_that_it_would_in_memory(shards):
+    table = survey().assign(late=np.nan, word="", name=[f"n{k}" for k in range(2400)], unwanted=[[1]] * 2400)
+    sampled = open_table(shards(table, 1, "sampled")).sample_numbers()
+    others = np.setdiff1d(np.arange(2400), sampled)
+    table.loc[others[-6:], "late"], table.loc[others[::20], "word"] = [1, 2] * 3, list("abcdefghijklmno") * 7
+    for rows, visible in (table, {"unwanted": "ignored"}), (table[["size", "late"]].to_numpy(), "auto"):
+        folder = shards(rows, 2, type(rows).__name__)
+        streamed, in_memory = (hm.RBM(2, visible=visible, **QUICK).fit(X) for X in (folder, rows))
+        assert streamed.visible_units_ == in_memory.visible_units_
+
+
+def test_later_rows_far_outside_the_scale_are_refused(shards):
+    table = survey()
+    model, far = hm.RBM(2, warm_start=True, **QUICK).partial_fit(table[:100]), table.assign(size=table["size"] + 1000)
+    weights = model.weights_
+    for method, X in (model.partial_fit, far[:5]), (model.fit, shards(far, 2)):
+        with pytest.raises(ValueError, match=r"'size' lies \d+ deviations .* shuffled"):
+            method(X)
+    assert model.weights_ is weights
+    model.partial_fit(far[:1]).partial_fit(pd.concat([far[:9], table[:3]]), sample_weight=[0] * 9 + [1] * 3)
+
+
+def test_an_ignored_column_that_later_rows_fill_is_reported_once():
+    table = survey(200).assign(town=[f"t{k % 50}" for k in range(200)], name=[f"person {k}" for k in range(200)])
+    table["late"] = table["size"].mask(table.index < 50)
+    model = hm.RBM(2, **QUICK).partial_fit(table[:50])
+    with pytest.warns(UserWarning, match="stays ignored") as caught:
+        [model.partial_fit(table[first : first + 50].iloc[:, ::-1]) for first in [50, 100, 150, 0] * 3]
+    assert [str(warning.message).split()[1] for warning in caught] == ["'late'", "'town'"]
+    assert b"person" not in pickle.dumps(model)
