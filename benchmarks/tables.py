@@ -7,7 +7,7 @@ from scipy import ndimage, sparse
 from sklearn import neural_network
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import train_test_split
 
 import harmonium as hm
@@ -116,13 +116,12 @@ def fit_ratings(seed):
     known = np.random.default_rng(seed + 1).random(len(stars)) < 0.95
     matrix = sparse.csr_array((stars[known], (users[known], items[known])), shape)
     model, seconds = timed(hm.RBM(absent="unknown", random_state=seed).fit, matrix)
-    item_means = matrix.sum(axis=0) / np.bincount(matrix.indices, minlength=shape[1]).clip(1)
-    guesses = model.predict_ratings(matrix, users[~known], items[~known]), item_means[items[~known]]
-    ours, theirs = (np.sqrt(np.mean((guess - stars[~known]) ** 2)) for guess in guesses)
-    peak = peak_bytes()
-    return (
-        f"{matrix.nnz:,} ratings: RMSE {ours:.3f}, item means {theirs:.3f}, {seconds:.0f} s, peak {peak / 1e6:,.0f} MB"
-    )
+    predicted, peak = model.predict_ratings(matrix, users[~known], items[~known]), peak_bytes()
+    ones, rows = np.ones(len(stars)), np.arange(len(stars))
+    design = sparse.hstack([sparse.csr_array((ones, (rows, ids))) for ids in (users, items)], format="csr")
+    by_offsets = Ridge(4).fit(design[known], stars[known]).predict(design[~known])
+    ours, theirs = (np.sqrt(np.mean((guess - stars[~known]) ** 2)) for guess in (predicted, by_offsets))
+    return f"{matrix.nnz:,} ratings: RMSE {ours:.3f}, offsets {theirs:.3f}, {seconds:.0f} s, peak {peak / 1e6:,.0f} MB"
 
 
 def ratings(arguments):

@@ -132,6 +132,19 @@ def test_a_new_users_ratings_are_predicted_from_their_known_ones(ratings):
             call(known)
 
 
+def test_a_users_generosity_carries_over_to_seldom_rated_items():
+    rng = np.random.default_rng(0)
+    means = 3 + rng.normal(0, 0.5, (200, 1)) + rng.normal(0, 0.5, 400)
+    stars = (2 * (means + rng.normal(0, 0.5, means.shape))).round().clip(1, 10) / 2
+    is_rated = rng.random(stars.shape) < rng.uniform(0.02, 0.2, (200, 1))
+    known = sparse.csr_array(stars * is_rated)
+    model = hm.RBM(absent="unknown", n_epochs=5, random_state=0)
+    filled = model.fit(known).impute(known)
+    # Even the items' true means would be off by 0.5.
+    assert np.sqrt(np.mean((filled - means)[~is_rated] ** 2)) < 0.3
+    np.testing.assert_array_equal(model.weights_, clone(model).fit(known[::-1]).weights_)
+
+
 def test_the_returned_model_of_ratings_is_the_one_that_was_trained(ratings, monkeypatch):
     model = hm.RBM(8, absent="unknown", n_epochs=20, random_state=0)
     features = model.fit(ratings[1]).transform(ratings[1])

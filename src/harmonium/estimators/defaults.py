@@ -81,11 +81,11 @@ def hidden_size(n_visible: int) -> int:
     return min(500, max(16, 2 * n_visible))
 
 
-def first_weights(shape: tuple[int, int], generator: np.random.Generator, width: float = 0.04) -> np.ndarray:
+def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
     """Uniform numbers, which take a third of the time of normal ones."""
     weights = generator.random(shape, np.float32)
     weights -= 0.5
-    weights *= width
+    weights *= 0.04
     return weights
 
 
@@ -192,9 +192,12 @@ def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
 
 
 def _for_ratings(fixed: dict[str, Any], job: Job) -> Plan:
-    """An item's weights move only when it is rated, so they need larger steps and no averaging."""
+    """An item's weights move only when it is rated, so they need larger steps and no averaging.
+
+    With few users, such steps would bury the start in noise.
+    """
     plan, steps_per_epoch = _general("cd", fixed, job), -(-job.n_rows // fixed.get("batch_size", _BATCH_SIZE))
-    rate = 0.01 if plan.optimizer == "adam" else plan.learning_rate
+    rate = min(max(1e-4 * job.n_rows**0.5, 0.003), 0.01) if plan.optimizer == "adam" else plan.learning_rate
     n_epochs = max(15, -(-2_000 // steps_per_epoch))
     return replace(plan, n_epochs=n_epochs, n_gibbs_steps=1, learning_rate=rate, averages=False, centering=False)
 

@@ -108,8 +108,8 @@ class ShallowModel(TrainableModel):
                 replace(visible, bias=np.zeros(shape[0])),
                 0.1 * generator.standard_normal(shape, np.float32),
             )
-        elif self._has_ratings:  # A user has few items, so smaller weights would take most of the run to grow.
-            weights = defaults.first_weights(shape, generator, width=0.17)
+        elif self._has_ratings:
+            weights = np.zeros(shape, np.float32)  # They are set from the ratings.
         else:
             weights = defaults.first_weights(shape, generator)
             if hidden.units.is_binary:

@@ -24,6 +24,7 @@ from harmonium.learning.epochs import Pool
 from harmonium.learning.exact import fit_exactly
 from harmonium.learning.interrupts import deferred_interrupt
 from harmonium.learning.plan import Plan
+from harmonium.learning.rating_start import with_offsets
 from harmonium.learning.rating_step import RatingStep
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.step import Step
@@ -191,7 +192,11 @@ class TrainableModel(GenerativeModel, ResumableModel):
         if is_continued:
             return self._to_train(self._machine()), state
         smoothed = (rates * len(subset) + units.uniform_mean) / (len(subset) + 1)
-        return self._to_train(self._first_machine(smoothed, np.random.default_rng(state.seed))), state
+        machine = self._first_machine(smoothed, generator := np.random.default_rng(state.seed))
+        if self._has_ratings and self.recipe is None:
+            counted = table.matrix[pool.members[np.diff(pool.members, prepend=-1) != 0]]  # In its order, once each.
+            machine = with_offsets(machine, counted, self.encoding_.lists[0], generator)
+        return self._to_train(machine), state
 
     def _parameters(self) -> list[np.ndarray]:
         return self._machine().parameters

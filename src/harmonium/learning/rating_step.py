@@ -15,6 +15,7 @@ from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 
 class RatingStep(RecordedStep):
     score_name = "validation_imputation"
+    starts_well = True
 
     def __init__(
         self,

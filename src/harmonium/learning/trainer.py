@@ -42,6 +42,8 @@ class Trainer:
             self._result = [step.backend.parameter(values) for values in so_far.parameters]
             step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
+        if step.starts_well and plan.stops_early and len(held_out) and run.best_scores is None:
+            run.best_scores, run.best_parameters = step.scores(step.model, held_out), self.start
 
     @property
     def title(self) -> str:
@@ -65,7 +67,7 @@ class Trainer:
 
     @property
     def _is_trained(self) -> bool:
-        return self.run.n_steps == self.n_steps or self.run.n_worse >= _PATIENCE
+        return self.run.n_steps == self.n_steps or (self.run.n_worse >= _PATIENCE and not self._step.starts_well)
 
     def _train(self) -> None:
         run, state, per_epoch = self.run, self.state, self.epochs.n_steps
