@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from general_oracle import GeneralOracle
 from scipy import sparse, stats
+from sklearn.base import clone
 
 import harmonium as hm
 

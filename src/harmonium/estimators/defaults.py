@@ -194,10 +194,11 @@ def _hinton_2006(fixed: dict[str, Any], job: Job) -> Plan:
 def _for_ratings(fixed: dict[str, Any], job: Job) -> Plan:
     """An item's weights move only when it is rated, so they need larger steps and no averaging.
 
-    With few users, such steps would bury the start in noise.
+    With few users, a full run of such steps would bury the start in noise.
     """
     plan, steps_per_epoch = _general("cd", fixed, job), -(-job.n_rows // fixed.get("batch_size", _BATCH_SIZE))
-    rate = min(max(1e-4 * job.n_rows**0.5, 0.003), 0.01) if plan.optimizer == "adam" else plan.learning_rate
+    adam_rate = 0.01 if "n_epochs" in fixed else min(max(1e-4 * job.n_rows**0.5, 0.003), 0.01)
+    rate = adam_rate if plan.optimizer == "adam" else plan.learning_rate
     n_epochs = max(15, -(-2_000 // steps_per_epoch))
     return replace(plan, n_epochs=n_epochs, n_gibbs_steps=1, learning_rate=rate, averages=False, centering=False)
 
