@@ -58,14 +58,14 @@ class DeepBeliefNetwork(CodingModel):
         The arguments are those of `RBM.sample`. With `given`, the lowest RBM draws the free cells.
         """
         if given is not None:
-            return self._lowest_rbm().sample(n_samples, given, n_steps, random_state)
+            return self._rbm_for_gaps().sample(n_samples, given, n_steps, random_state)
         return self._draw(self._fitted_model(), n_samples, n_steps, random_state)
 
     def impute(
         self, X: Any, *, probabilities: bool = False, n_draws: int | None = None, random_state: Any = None
     ) -> Any:
         """`RBM.impute`, by the lowest RBM."""
-        return self._lowest_rbm().impute(X, probabilities=probabilities, n_draws=n_draws, random_state=random_state)
+        return self._rbm_for_gaps().impute(X, probabilities=probabilities, n_draws=n_draws, random_state=random_state)
 
     @piecewise
     def free_energy(self, X: Any) -> np.ndarray:
@@ -142,6 +142,9 @@ class DeepBeliefNetwork(CodingModel):
         check_is_fitted(self)
         rbm: RBM = self._borrowed(self.input_model_)
         return rbm
+
+    def _rbm_for_gaps(self) -> RBM:
+        return self._top_rbm() if self._is_shallow() else self._lowest_rbm()
 
     def _top_rbm(self) -> RBM:
         belief = self._fitted_model()

@@ -18,10 +18,13 @@ from harmonium.estimators.predictor import DeepPredictor
 from harmonium.formulas.units import CATEGORICAL, Units
 from harmonium.learning.livening import decisive
 from harmonium.likelihood.belief import label_probabilities
+from harmonium.model.belief_network import LABELS, BeliefNetwork
 from harmonium.model.network import Network
 from harmonium.sampling.base_rates import column_means
+from harmonium.sampling.forward import forward_draws, forward_means
 
 _FEWEST_ROWS_PER_CLASS_TO_SPLIT = 5
+_ANCHORS_PER_CLASS = 40
 
 
 class DeepClassifier(ClassifierMixin, DeepPredictor):
@@ -82,11 +85,16 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
     ) -> Any:
         """Draw rows of the class `given`, or of any class. Only for `pretraining="dbn"`; otherwise as `RBM.sample`."""
         belief, classes = self._fitted_model(), self.classes_.tolist()
-        if given is not None:
-            if not np.isscalar(given) or given not in classes:
-                raise ValueError(f"given must be one of the classes {listed(classes)}, not {given!r}.")
-            belief = belief.given_label(classes.index(given))
-        return self._draw(belief, n_samples, n_steps, random_state)
+        if given is None:
+            assert self._training is not None
+            # Centring has kept the labels' running means. Before up-down, their biases are the shares' logarithms.
+            offsets = self._training.offsets
+            shares = offsets[LABELS].astype(np.float64) if offsets else np.exp(belief.top.layers[LABELS].bias)
+        elif np.isscalar(given) and given in classes:
+            shares = np.arange(len(classes)) == classes.index(given)
+        else:
+            raise ValueError(f"given must be one of the classes {listed(classes)}, not {given!r}.")
+        return self._draw(belief, n_samples, n_steps, random_state, shares)
 
     def _targets(self, y: Any, n_rows: int, weights: np.ndarray | None, *, reset: bool) -> tuple[Any, np.ndarray]:
         labels, is_known = read_labels(y, n_rows)
@@ -135,6 +143,16 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
             self._run_up_down(call, self._model, is_last=True)
         else:
             super()._fine_tune(call)
+
+    def _with_right_shares(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
+        """Other biases would change the predictions. So this only keeps some states of each class, to sample from."""
+        assert call.targets is not None
+        backend, rows = self._backend(), call.some_rows
+        labels = forward_means(backend, Network.of_inputs(self._output_units()), call.targets, rows).argmax(axis=1)
+        by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        chosen = np.concatenate([places[:: -(-len(places) // _ANCHORS_PER_CLASS)] for places in by_class])
+        states = forward_draws(backend, belief.recognition, call.inputs(self._filled), [seed], rows[chosen])
+        return belief, np.column_stack([states, labels[chosen]]).astype(np.float32)
 
     def _describe_model(self) -> dict[str, Any]:
         return (

@@ -45,7 +45,7 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import RunState, TrainingState
 from harmonium.learning.trainer import StepMaker, Trainer
 from harmonium.learning.up_down import UpDown
-from harmonium.likelihood.belief import belief_samples, top_annealer
+from harmonium.likelihood.belief import belief_samples, labelled_samples, top_annealer
 from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.belief_network import BeliefNetwork
 from harmonium.model.machine import VISIBLE, Machine
@@ -252,11 +252,15 @@ class DeepModel(EditableModel):
         generative = Network.downward(stack).part(1, len(stack))
         return BeliefNetwork(stack[-1], recognition, generative, features.mean(axis=0, dtype=np.float64))
 
-    def _draw(self, belief: BeliefNetwork, n_samples: int, n_steps: int | None, random_state: Any) -> Any:
+    def _draw(
+        self, belief: BeliefNetwork, n_samples: int, n_steps: int | None, random_state: Any, shares: Any = None
+    ) -> Any:
+        """A network with labels takes their `shares`."""
         n_steps = None if n_steps is None else check_count("n_steps", n_steps)
         seed = check_seed(self.random_state if random_state is None else random_state)
         n_samples, anchors = check_count("n_samples", n_samples), self._training.anchors if self._training else None
-        states = states_or_warning(*belief_samples(self._backend(), belief, n_samples, n_steps, anchors, seed))
+        draw = belief_samples if shares is None else partial(labelled_samples, shares)
+        states = states_or_warning(*draw(self._backend(), belief, n_samples, n_steps, anchors, seed))
         return self.encoding_.decode(states, states=True)
 
     def _keep_input_model(self, model: Any) -> None:
@@ -315,7 +319,7 @@ class DeepModel(EditableModel):
         n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
         n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
         plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
-        plan = replace(plan, calibrates=plan.calibrates and is_last)
+        plan = replace(plan, calibrates=(plan.calibrates or belief.has_labels) and is_last)
         step = partial(UpDown, self._backend(), call.inputs(self._filled), labels, labels is None)
         return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
 

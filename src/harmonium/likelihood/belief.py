@@ -21,6 +21,7 @@ from harmonium.sampling.samples import draw_samples
 _MOST_LISTED_UNITS = 10
 _UNITS_DRAWN_PER_ROW = 2**14
 _FEWEST_DRAWS = 8
+_SWEEPS_FROM_ANCHORS = 100  # Longer chains drain into the heaviest mode.
 
 
 def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, filled: Rows) -> np.ndarray:
@@ -102,6 +103,37 @@ def belief_samples(
     else:
         states = draw_samples(annealer.machine, annealer.bases, n_samples, None, n_sweeps, [seed, 0])
     return forward_draws(backend, belief.generative, backend.rows(states), [seed, 1]), doubt
+
+
+def labelled_samples(
+    shares: np.ndarray,
+    backend: Backend,
+    belief: BeliefNetwork,
+    n_samples: int,
+    n_sweeps: int | None,
+    anchors: np.ndarray | None,
+    seed: int,
+) -> tuple[np.ndarray, str]:
+    """`belief_samples` for labels that are drawn first. An anchor is a state of the top RBM and then its label.
+
+    Training seldom moves a chain to another class, so it leaves the classes' modes with arbitrary masses, even given a
+    label. Chains therefore start from the anchors of their class, where there are any.
+    """
+    generator, found, doubts = np.random.default_rng([seed, 2]), [], [""]
+    counts = generator.multinomial(n_samples, shares / shares.sum())
+    for label in np.flatnonzero(counts).tolist():
+        model, own_seed = belief.given_label(label), int(generator.integers(2**63))
+        starts = np.empty(0) if anchors is None or n_sweeps else anchors[anchors[:, -1] == label, :-1]
+        if len(starts):
+            chosen = generator.choice(starts, counts[label])
+            chains = top_annealer(backend, model).settle_from(chosen, _SWEEPS_FROM_ANCHORS, [own_seed, 0])
+            tops = backend.rows(chains.draws[VISIBLE].numpy())
+            found.append(forward_draws(backend, model.generative, tops, [own_seed, 1]))
+        else:
+            states, doubt = belief_samples(backend, model, int(counts[label]), n_sweeps, None, own_seed)
+            found.append(states)
+            doubts.append(doubt)
+    return generator.permutation(np.vstack(found)), max(doubts)
 
 
 def _fields(network: DeviceNetwork, layer: int, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
