@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import comb, expit, logsumexp, softmax
 
 import harmonium as hm
 from harmonium.likelihood import annealing, equilibrium
@@ -19,13 +19,18 @@ def shares_of(rows):
     return np.bincount(((2.0 * rows - 1) @ (2.0 * PROTOTYPES - 1).T).argmax(axis=1), minlength=3) / len(rows)
 
 
-def exact_shares(model, given=()):
-    """From every hidden state, in float64. `given` holds the first cells."""
+def listed_states(model, given):
+    """Each hidden state's probability and visible means, in float64. `given` holds the first cells."""
     hidden = (np.arange(2 ** len(model.hidden_bias_))[:, None] >> np.arange(len(model.hidden_bias_))) & 1
     fields = model.visible_bias_ + hidden @ model.weights_.T.astype(np.float64)
     known, free = fields[:, : len(given)], fields[:, len(given) :]
     chances = softmax(hidden @ model.hidden_bias_ + known @ np.array(given) + np.logaddexp(0, free).sum(axis=1))
-    return np.bincount(((2 * expit(fields) - 1) @ (2.0 * PROTOTYPES - 1).T).argmax(axis=1), chances)
+    return chances, expit(fields)
+
+
+def exact_shares(model, given=()):
+    chances, means = listed_states(model, given)
+    return np.bincount(((2 * means - 1) @ (2.0 * PROTOTYPES - 1).T).argmax(axis=1), chances)
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +122,33 @@ def test_known_cells_lead_to_a_mode_that_free_samples_would_miss():
 def test_a_belief_network_samples_the_shares_of_the_rows():
     network = hm.DeepBeliefNetwork((12, 8), pretraining_epochs=200, random_state=0).fit(ROWS)
     np.testing.assert_allclose(shares_of(network.sample(2_000)), SHARES, atol=0.06)
+
+
+def test_a_classifier_samples_the_class_asked_for_and_the_classes_shares():
+    labels = np.repeat([0, 1, 2], [360, 180, 60])
+    network = hm.DeepClassifier((12, 20), pretraining="dbn", n_epochs=100, random_state=0).fit(ROWS, labels)
+    assert all(shares_of(network.sample(40, given=label))[label] > 0.85 for label in range(3))
+    np.testing.assert_allclose(shares_of(network.sample(600)), SHARES, atol=0.06)
+
+
+def test_imputed_means_weigh_the_modes_where_mean_field_picks_one(model, monkeypatch):
+    monkeypatch.setattr("harmonium.likelihood.posterior._MOST_WORK", 1)  # Or else the hidden states are listed.
+    rows = np.full((3, 120), np.nan)
+    rows[1, :3], rows[2, :3] = PROTOTYPES[2, :3], PROTOTYPES[1, :3]
+    exact = np.array([np.matmul(*listed_states(model, row[~np.isnan(row)])) for row in rows])
+    means = model.impute(rows, probabilities=True)
+    assert np.abs(means - exact)[:, 3:].max() < 0.03
+    np.testing.assert_array_equal(model.impute(rows[::-1], probabilities=True), means[::-1])
+    monkeypatch.setattr(hm.RBM, "_needs_chains", lambda *_: np.zeros(1, bool))
+    assert np.abs(model.impute(rows, probabilities=True) - exact)[:, 3:].max() > 0.1
+
+
+def test_one_given_spin_tips_an_imported_magnet():
+    coupling, field, n_up = 0.1, 0.08, np.arange(60)
+    magnet = hm.BoltzmannMachine.from_parameters(
+        None, np.full(60, field), None, visible_couplings=coupling * (1 - np.eye(60)), visible="spin"
+    )
+    totals = 2 * n_up - 60
+    exact = softmax(np.log(comb(59, n_up)) + coupling * totals**2 / 2 + field * totals) @ n_up / 59
+    samples = magnet.sample(200, given=[-1] + [np.nan] * 59, random_state=0)
+    assert np.mean(samples[:, 1:] > 0) == pytest.approx(exact, abs=0.08)

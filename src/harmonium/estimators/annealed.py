@@ -14,11 +14,12 @@ from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_choice, check_count, check_effort, check_seed
 from harmonium.estimators.undirected import UndirectedModel
 from harmonium.learning.state import TrainingState
-from harmonium.likelihood.completion import SWEEPS_FOR_GAPS, Completion
+from harmonium.likelihood.completion import SWEEPS_FOR_GAPS, FreeRuns, averaged_gaps, drawn_gaps, scouts
 from harmonium.likelihood.equilibrium import equilibrium_samples
 from harmonium.likelihood.estimate import Estimate
+from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
-from harmonium.likelihood.posterior import unit_states
+from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.finiteness import check_finite
 from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.annealer import Annealer
@@ -26,6 +27,7 @@ from harmonium.sampling.samples import draw_samples
 
 _FEWEST_STARTS, _MOST_STARTS = 30, 2_048
 _SEARCH = 2**31  # A stream of the seed beyond those of the draws.
+_latest_runs: dict[str, FreeRuns | None] = {}  # Not on the model, whose pickles they would swell.
 
 
 class AnnealedModel(UndirectedModel):
@@ -46,23 +48,59 @@ class AnnealedModel(UndirectedModel):
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
         )
         if cells is not None and (is_grey or not is_one_row):
-            return self._completion(machine, cells, seed).draw(None, seed)
+            annealer = Annealer(machine, self._base_biases(machine))
+            return drawn_gaps(annealer, self._free_runs(annealer, cells, *seed), cells, None, seed)
         annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
-        search = self._starts(machine, None), self._has_modes, seed, check_effort(self.effort)
-        return states_or_warning(*equilibrium_samples(annealer, n_samples, *search))
+        starts, has_modes, effort = self._starts(machine, None), self._has_modes, check_effort(self.effort)
+        if cells is not None and starts is None and can_find_modes(annealer, effort):
+            # Given cells can favour a mode that annealing misses, and no training has left states in it.
+            starts, has_modes = scouts(annealer, cells, None, [*seed, _SEARCH]), True
+        return states_or_warning(*equilibrium_samples(annealer, n_samples, starts, has_modes, seed, effort))
 
     def _completions(self, machine: DeviceMachine, cells: np.ndarray, n_draws: int, seed: int) -> Iterable[np.ndarray]:
         """That many copies of the rows, with their gaps drawn."""
         if len(cells) < 2:
             rows = np.repeat(cells, n_draws, axis=0)
             return np.split(self._draw(machine, n_draws, rows, None, [seed]) if len(cells) else rows, n_draws)
-        completion = self._completion(machine, cells, [seed])
-        return (completion.draw(SWEEPS_FOR_GAPS, [seed, draw]) for draw in range(n_draws))
-
-    def _completion(self, machine: DeviceMachine, cells: np.ndarray, seed: list[int]) -> Completion:
-        check_finite(machine.layout)
         annealer = Annealer(machine, self._base_biases(machine))
-        return Completion(annealer, cells, self._starts(machine, None), [*seed, _SEARCH], check_effort(self.effort))
+        runs = self._free_runs(annealer, cells, seed)
+        return (drawn_gaps(annealer, runs, cells, SWEEPS_FOR_GAPS, [seed, draw]) for draw in range(n_draws))
+
+    def _needs_chains(self, machine: DeviceMachine, unit_gaps: np.ndarray | None) -> np.ndarray:
+        """For the means of each row's gaps. In a large model they are worth their cost only if most is unknown."""
+        if unit_gaps is None or not any(layer.units.is_discrete for layer in machine.layout.layers):
+            return np.zeros(1, bool)
+        gaps, bases = unit_gaps.view(bool)[:, self.encoding_.starts], self._base_biases(machine)
+        is_small = can_find_modes(Annealer(machine, bases), check_effort(self.effort))
+        is_open = np.count_nonzero(gaps, axis=1) > (0 if is_small else gaps.shape[1] / 2)
+        return np.asarray(is_open & Inference(machine, bases[VISIBLE], (), weighs=False).needs_mean_field(gaps))
+
+    def _sampled_means(self, machine: DeviceMachine, cells: np.ndarray) -> np.ndarray:
+        """The runs take seconds and serve any rows, so the latest are kept."""
+        annealer, starts = Annealer(machine, self._base_biases(machine)), self._starts(machine, None)
+        key = _digest(
+            machine.layout,
+            [
+                *annealer.bases,
+                starts,
+                np.array(repr((self.device, self.effort, machine.sizes))),
+                self.encoding_.kinds,
+                self.encoding_.widths,
+                np.array(self.hidden_units_),
+            ],
+        )
+        if (runs := _latest_runs.get(key)) is None:
+            runs = self._free_runs(annealer, np.full_like(cells[:1], np.nan), 0)
+            _latest_runs.clear()
+            _latest_runs[key] = runs
+        return averaged_gaps(annealer, runs, cells, check_effort(self.effort))
+
+    def _free_runs(self, annealer: Annealer, cells: np.ndarray, *seed: int) -> FreeRuns | None:
+        check_finite(annealer.machine.layout)
+        if not can_find_modes(annealer, check_effort(self.effort)):
+            return None
+        starts = scouts(annealer, cells, self._starts(annealer.machine, None), [*seed, _SEARCH])
+        return FreeRuns.from_starts(annealer, starts, [*seed, _SEARCH])
 
     def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
         """Along the path of training, where that was kept and still fits the parameters."""
@@ -133,14 +171,7 @@ class AnnealedModel(UndirectedModel):
         starts = self._starts(machine, rows) if is_annealed and method != "ais" else None
 
         settings = np.array(repr((method == "ais", n_temperatures, n_runs, seed, effort)))
-        annealing = [*annealer.bases, settings, *([] if starts is None else [starts])] if is_annealed else []
-        edges = [
-            part
-            for x in machine.layout.layers
-            if sparse.issparse(x.couplings)
-            for part in (x.couplings.indptr, x.couplings.indices)
-        ]
-        key = digest_of(machine.layout.parameters + edges + annealing)
+        key = _digest(machine.layout, [*annealer.bases, settings, starts] if is_annealed else [])
         estimate = self._log_z.get(key)
         with together(self.device if is_annealed else "cpu") as ranks:
             # Ranks that score other rows or models than each other go on alone.
@@ -151,6 +182,12 @@ class AnnealedModel(UndirectedModel):
             self._log_z.clear()
             self._log_z[key] = estimate
         return estimate
+
+
+def _digest(machine: Machine, others: list[np.ndarray | None]) -> str:
+    graphs = [layer.couplings for layer in machine.layers if sparse.issparse(layer.couplings)]
+    edges = [part for graph in graphs for part in (graph.indptr, graph.indices)]
+    return digest_of([*machine.parameters, *edges, *(x for x in others if x is not None)])
 
 
 def value_or_warning(log_z: Estimate) -> float:

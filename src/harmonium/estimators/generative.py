@@ -80,7 +80,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
             )
             means = conditionals.reconstruction(machine, table.rows, None)
         elif n_draws is None:
-            means = self._infer(machine, self._rows(table), VISIBLE).means[VISIBLE]
+            means = self._visible_means(machine, table)
         if n_draws is None:
             return (
                 self.encoding_.probabilities(table, means)
@@ -226,6 +226,17 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
         """Unit states, with NaN in the gaps."""
         states = unit_states(machine, table.rows, np.arange(table.rows.n_rows))[0]
         return states if table.gaps is None else np.where(table.gaps, np.float32(np.nan), states)
+
+    def _visible_means(self, machine: DeviceMachine, table: Encoded) -> np.ndarray:
+        """Mean field settles on one way to fill a row, where there may be several. So chains replace it if they can."""
+        rows, is_sampled = self._rows(table), self._needs_chains(machine, table.gaps)
+        if not is_sampled.any():
+            return self._infer(machine, rows, VISIBLE).means[VISIBLE]
+        means = self._cells(machine, table)
+        if len(rest := np.flatnonzero(~is_sampled)):
+            means[rest] = self._infer(machine, rows, VISIBLE, subset=rest).means[VISIBLE]
+        means[is_sampled] = self._sampled_means(machine, means[is_sampled])
+        return means
 
     def _log_scale(self, machine: DeviceMachine, table: Encoded | None = None) -> np.ndarray:
         """What standardising the real cells, or those known in each row of `table`, adds to a log-density."""

@@ -78,10 +78,16 @@ class UndirectedModel(Model):
         return base_biases(machine.layout, None)
 
     def _infer(
-        self, machine: DeviceMachine, rows: Rows, *layers: int, weighs: bool = False, binarise: bool = False
+        self,
+        machine: DeviceMachine,
+        rows: Rows,
+        *layers: int,
+        weighs: bool = False,
+        binarise: bool = False,
+        subset: np.ndarray | None = None,
     ) -> Posterior:
         base = np.zeros(0) if rows.gaps is None else self._base_biases(machine)[VISIBLE]
-        found = Inference(machine, base, layers, weighs=weighs).of_rows(rows, binarise=binarise)
+        found = Inference(machine, base, layers, weighs=weighs).of_rows(rows, subset, binarise=binarise)
         if found.n_unsettled:
             message = f"Mean field has not converged on {found.n_unsettled:,} of {rows.n_rows:,} rows"
             warnings.warn(f"{message} after {MEAN_FIELD_SWEEPS} sweeps.", ConvergenceWarning, stacklevel=4)

@@ -1,72 +1,100 @@
-"""Draw the gaps of many different rows, each in a mode that its known cells make probable."""
+"""Draw or average the gaps of many different rows, each in a mode that its known cells make probable.
+
+Chains seldom leave their mode, and from independent units they fall into the widest. So free runs are annealed in each
+mode, and a row's chain starts from one of those, chosen by its weight times the likelihood of the known cells.
+Throughout, `cells` has NaN in the gaps, and there are no runs in a model that is too large for the search.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
 from harmonium.likelihood.equilibrium import weighted_runs
-from harmonium.likelihood.modes import can_find_modes, find_modes
+from harmonium.likelihood.modes import find_modes
 from harmonium.model.machine import VISIBLE
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.batches import pieces
+from harmonium.sampling.gaps import sampled_means
 from harmonium.sampling.population import Population
 from harmonium.sampling.samples import draw_samples
 
 SWEEPS_FOR_GAPS = 200
 _N_SCOUTS = 192  # From the base rates, and as many from uniform states.
 _RUNS_IN_ALL, _STEPS = 2_000, 300
+_SWEEPS_FOR_MEANS = 20  # To warm up, and again to average over. More chains help more than longer ones.
+_FEWEST_CHAINS, _MOST_CHAINS = 8, 512  # For each row.
+_WORK_FOR_MEANS = 1e9  # Of one sweep of all chains.
+_CELLS_AT_ONCE = 2**18
 
 
-class Completion:
-    """Chains seldom leave their mode, and from independent units they fall into the widest.
+def scouts(annealer: Annealer, cells: np.ndarray, starts: np.ndarray | None, seed: list[int]) -> np.ndarray:
+    """`starts` and further states to seek modes from. Known cells may point to one too rare to be found otherwise."""
+    some = cells[np.linspace(0, len(cells) - 1, _N_SCOUTS).round().astype(int)]
+    found = [
+        draw_samples(annealer.machine, bases, _N_SCOUTS, some, SWEEPS_FOR_GAPS, [*seed, 0])
+        for bases in (annealer.bases, [0 * base for base in annealer.bases])
+    ]
+    return np.vstack(found if starts is None else [*found, starts])
 
-    So where there are several, free runs are annealed in each, and a row's chain starts from one of those, chosen by
-    its weight times the likelihood of the known cells. `cells` has NaN in the gaps; `starts` help to find the modes.
-    """
 
-    def __init__(
-        self, annealer: Annealer, cells: np.ndarray, starts: np.ndarray | None, seed: list[int], effort: float
-    ) -> None:
-        self._annealer, self._cells, machine = annealer, cells, annealer.machine
-        self._runs: list[np.ndarray] = []
-        if not can_find_modes(annealer, effort):
-            return
-        # The known cells may point to a mode that is too rare to be found otherwise.
-        some = cells[np.linspace(0, len(cells) - 1, _N_SCOUTS).round().astype(int)]
-        scouts = [
-            draw_samples(machine, bases, _N_SCOUTS, some, SWEEPS_FOR_GAPS, [*seed, 0])
-            for bases in (annealer.bases, [0 * base for base in annealer.bases])
-        ]
-        if not (modes := find_modes(annealer, np.vstack(scouts if starts is None else [*scouts, starts]), [*seed, 1])):
-            return
-        counts = np.full(len(modes), _RUNS_IN_ALL // len(modes))
-        self._log_weights, runs = weighted_runs(modes.annealers(machine), counts, _STEPS, [*seed, 2])
-        if np.isfinite(self._log_weights).any():
-            self._runs, self._fields = runs, self._visible_fields(runs)
-            visible = machine.layout.layers[VISIBLE]
-            self._normalisers = visible.units.log_normaliser(self._fields, visible.precision)
+@dataclass(frozen=True)
+class FreeRuns:
+    log_weights: np.ndarray
+    states: list[np.ndarray]  # Of each layer.
+    fields: np.ndarray  # On the visible units.
+    log_normalisers: np.ndarray  # Of the visible sites.
+    site_starts: np.ndarray
 
-    def draw(self, n_plain_sweeps: int | None, seed: list[int]) -> np.ndarray:
-        """Without modes, this is `draw_samples` with `n_plain_sweeps`."""
-        chains = self._annealer.machine, self._annealer.bases, len(self._cells), self._cells
-        if not self._runs:
-            return draw_samples(*chains, n_plain_sweeps, seed)
-        chosen = self._choose_runs(np.random.default_rng([*seed, 3]))
-        return draw_samples(*chains, SWEEPS_FOR_GAPS, seed, [states[chosen] for states in self._runs])
-
-    def _visible_fields(self, runs: list[np.ndarray]) -> np.ndarray:
-        machine = self._annealer.machine
-        chains = Population(machine.backend.program(), machine, len(runs[VISIBLE]))
-        chains.assign(runs)
-        fields = chains.compute_whole_field(VISIBLE)
+    @classmethod
+    def from_starts(cls, annealer: Annealer, starts: np.ndarray, seed: list[int]) -> Self | None:
+        machine, modes = annealer.machine, find_modes(annealer, starts, [*seed, 1])
+        annealers = modes.annealers(machine) if modes else [annealer]
+        counts = np.full(len(annealers), _RUNS_IN_ALL // len(annealers))
+        log_weights, states = weighted_runs(annealers, counts, _STEPS, [*seed, 2])
+        if not np.isfinite(log_weights).any():
+            return None
+        chains = Population(machine.backend.program(), machine, len(log_weights))
+        chains.assign(states)
+        whole = chains.compute_whole_field(VISIBLE)
         chains.program.run(0, 1)
-        return fields.numpy().astype(np.float64)
+        fields, visible = whole.numpy().astype(np.float64), machine.layout.layers[VISIBLE]
+        normalisers = visible.units.log_normaliser(fields, visible.precision)
+        return cls(log_weights, states, fields, normalisers, visible.units.starts[:-1])
 
-    def _choose_runs(self, generator: np.random.Generator) -> np.ndarray:
-        visible, chosen = self._annealer.machine.layout.layers[VISIBLE], []
-        for rows in pieces(np.arange(len(self._cells)), 8 * len(self._fields)):
-            cells = self._cells[rows]
-            is_known = ~np.isnan(cells[:, visible.units.starts[:-1]])
-            log_chances = self._log_weights + np.nan_to_num(cells) @ self._fields.T - is_known @ self._normalisers.T
-            ends = softmax(log_chances, axis=1).cumsum(axis=1)
-            chosen.append((ends[:, :-1] < generator.random((len(rows), 1))).sum(axis=1))
-        return np.concatenate(chosen)
+    def chosen(self, cells: np.ndarray, count: int, generator: np.random.Generator) -> list[np.ndarray]:
+        """The states of `count` runs for each row in turn, by systematic resampling."""
+        n_runs, numbers = len(self.log_weights), []
+        for piece in pieces(np.arange(len(cells)), 8 * n_runs):
+            known, is_known = np.nan_to_num(cells[piece]), ~np.isnan(cells[piece][:, self.site_starts])
+            chances = softmax(self.log_weights + known @ self.fields.T - is_known @ self.log_normalisers.T, axis=1)
+            # Each row's chances sum to one, so a single search through all of them serves.
+            places = (np.arange(len(piece) * count).reshape(-1, count) + generator.random((len(piece), 1))) / count
+            numbers.append(np.searchsorted(chances.cumsum(), places.ravel()) % n_runs)
+        return [states[np.concatenate(numbers)] for states in self.states]
+
+
+def drawn_gaps(
+    annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, n_plain_sweeps: int | None, seed: list[int]
+) -> np.ndarray:
+    """Without runs, this is `draw_samples` with `n_plain_sweeps`."""
+    chains = annealer.machine, annealer.bases, len(cells), cells
+    if runs is None:
+        return draw_samples(*chains, n_plain_sweeps, seed)
+    return draw_samples(*chains, SWEEPS_FOR_GAPS, seed, runs.chosen(cells, 1, np.random.default_rng([*seed, 3])))
+
+
+def averaged_gaps(annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, effort: float) -> np.ndarray:
+    """Over several chains for each distinct row: the fewer those are, the more. The rows' order does not matter."""
+    _, firsts, places = np.unique(cells.view(f"V{cells[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    machine, generator, found = annealer.machine, np.random.default_rng(0), []
+    affordable = _WORK_FOR_MEANS / (len(firsts) * annealer.work_per_step)
+    n_chains = math.ceil(effort * min(max(affordable, _FEWEST_CHAINS), _MOST_CHAINS))
+    n_rows = math.ceil(machine.backend.breadth * _CELLS_AT_ONCE / (n_chains * sum(machine.sizes)))
+    for rows in np.split(cells[firsts], range(n_rows, len(firsts), n_rows)):
+        copies, starts = np.repeat(rows, n_chains, axis=0), runs.chosen(rows, n_chains, generator) if runs else None
+        means = sampled_means(machine, annealer.bases[VISIBLE], copies, _SWEEPS_FOR_MEANS, _SWEEPS_FOR_MEANS, starts)
+        found.append(np.where(np.isnan(rows), means.reshape(len(rows), n_chains, -1).mean(axis=1), rows))
+    return np.asarray(np.vstack(found)[places])

@@ -13,6 +13,7 @@ from harmonium.sampling.mean_field import MeanField
 _HIDDEN_SHARE = 0.15
 _FEWEST_HIDDEN_CELLS = 5_000
 _QUICK_SWEEPS = 40
+_SWEEPS_TO_RESTORE = 8, 32  # To warm up, and to average over.
 
 
 def has_quick_odds(machine: Machine, rows: Rows) -> bool:
@@ -68,7 +69,7 @@ def validation_scores(machine: DeviceMachine, base: np.ndarray, rows: Rows, subs
     n_rounds = min(10, int(_FEWEST_HIDDEN_CELLS / (_HIDDEN_SHARE * gaps.size)) + 1)
     states, gaps = np.tile(states, (n_rounds, 1)), np.tile(gaps, (n_rounds, 1))
     hidden = gaps | (np.random.default_rng(0).random(gaps.shape) < _HIDDEN_SHARE)
-    means = sampled_means(machine, base, states * ~units.spread(hidden), units.spread(hidden), _QUICK_SWEEPS)
+    means = sampled_means(machine, base, np.where(units.spread(hidden), np.nan, states), *_SWEEPS_TO_RESTORE)
     chances = np.where(states > 0, means, np.where(units.by_unit == BINARY, 1 - means, 1))
     terms = np.where(units.is_real, -0.5 * (means - states) ** 2, np.log(chances.clip(1e-7, 1)))
     scores = (units.sum(terms) * (hidden & ~gaps)).sum(axis=1, dtype=np.float64) / _HIDDEN_SHARE

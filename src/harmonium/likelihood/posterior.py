@@ -52,17 +52,13 @@ class Inference:
             _put(found, places, self.of_states(*unit_states(self.machine, rows, subset[places], binarise=binarise)))
         return found
 
+    def needs_mean_field(self, gaps: np.ndarray) -> np.ndarray:
+        """For each row. `gaps` is true for each of its missing sites."""
+        return ~self._listable_gaps(gaps)[1] & (not self._lists_hidden)
+
     def of_states(self, states: np.ndarray, gaps: np.ndarray) -> Posterior:
-        """`gaps` is true for each missing site of each row."""
-        bits = np.log2(np.where(self._units.n_states, self._units.n_states, 2.0**99))
-        # Not by BLAS, whose threads would go on spinning beside the kernels'.
-        counts = np.exp2(np.einsum("rs,s->r", gaps, bits).clip(max=99)).round()
-        work: float = _WORK_PER_COMPLETION + sum(p.size for p in self.layout.parameters)
-        if not self.layout.has_independent_hidden:
-            work += np.inf if self._n_hidden_states > _MOST_HIDDEN_STATES else 16 * self._n_hidden_states
-        by_gaps = (counts <= max(1, _MOST_WORK / work)) & np.isfinite(work)
-        lists_hidden = self._n_hidden_states * self.machine.sizes[VISIBLE] <= _MOST_WORK
-        rest = self._over_hidden if lists_hidden and not self.machine.is_coupled(VISIBLE) else self._by_mean_field
+        counts, by_gaps = self._listable_gaps(gaps)
+        rest = self._over_hidden if self._lists_hidden else self._by_mean_field
         if not by_gaps.any():
             return rest(states, gaps)
 
@@ -74,6 +70,21 @@ class Inference:
         for piece in np.split(places, np.flatnonzero(np.diff(ends)) + 1):
             _put(found, piece, self._over_gaps(states[piece], gaps[piece], counts[piece].astype(np.int64)))
         return found
+
+    @property
+    def _lists_hidden(self) -> bool:
+        is_cheap = self._n_hidden_states * self.machine.sizes[VISIBLE] <= _MOST_WORK
+        return is_cheap and not self.machine.is_coupled(VISIBLE)
+
+    def _listable_gaps(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The number of ways to complete each row, and whether they are few enough."""
+        bits = np.log2(np.where(self._units.n_states, self._units.n_states, 2.0**99))
+        # Not by BLAS, whose threads would go on spinning beside the kernels'.
+        counts = np.exp2(np.einsum("rs,s->r", gaps, bits).clip(max=99)).round()
+        work: float = _WORK_PER_COMPLETION + sum(p.size for p in self.layout.parameters)
+        if not self.layout.has_independent_hidden:
+            work += np.inf if self._n_hidden_states > _MOST_HIDDEN_STATES else 16 * self._n_hidden_states
+        return counts, (counts <= max(1, _MOST_WORK / work)) & np.isfinite(work)
 
     def _empty(self, n_rows: int) -> Posterior:
         return Posterior(
