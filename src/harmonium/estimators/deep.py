@@ -303,12 +303,15 @@ class DeepModel(EditableModel):
     def _held_out_count(self, call: Call) -> int:
         return defaults.held_out_count(None, call.fixed, len(call.pool))
 
+    def _backpropagation_plan(self, call: Call, network: Network, n_rows: int) -> Plan:
+        return deep_defaults.backpropagation_plan(call.fixed, network, n_rows, streaming=call.streaming)
+
     def _backpropagate(
         self, call: Call, network: Network, inputs: Rows, targets: Rows, dropout: Sequence[float], *, is_last: bool
     ) -> Any:
         n_held_out = self._held_out_count(call)
         n_rows = len(call.pool) - n_held_out
-        plan = deep_defaults.backpropagation_plan(call.fixed, network, n_rows, streaming=call.streaming)
+        plan = self._backpropagation_plan(call, network, n_rows)
         step = partial(Backpropagation, self._backend(), inputs, targets, dropout)
         return self._run_stage(call, Backpropagation.title, step, network, plan, n_held_out, is_last)
 
