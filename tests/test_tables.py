@@ -162,3 +162,11 @@ def test_unrated_items_take_no_part_in_training(ratings):
     np.testing.assert_array_equal(one.weights_, two.weights_)
     np.testing.assert_array_equal(one.weights_[-5:], still.weights_[-5:])
     assert (one.weights_[:-5] != still.weights_[:-5]).all()
+
+
+def test_a_nearly_empty_column_keeps_its_mean():
+    rng = np.random.default_rng(2)
+    table = np.column_stack([rng.random((20_000, 7)) < 0.3, np.full(20_000, np.nan)])
+    table[:50, -1] = rng.normal(100, 5, 50)
+    filled = hm.RBM(effort="low", random_state=0).fit(table).impute(table[50:60])
+    np.testing.assert_allclose(filled[:, -1], table[:50, -1].mean(), atol=4)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from oracle import Oracle, frequencies, random_parameters
@@ -214,3 +216,8 @@ def test_the_progress_bar_shows_only_when_wanted(digits, capsys):
     assert "100%" in shown.err
     assert "epoch 2" in shown.err
     assert not shown.out
+
+
+def test_the_defaults_learn_parity():
+    even = np.array([row for row in itertools.product([0, 1], repeat=5) if sum(row) % 2 == 0])
+    assert hm.RBM(random_state=0).fit(even).score(even) > -np.log(16) - 0.2  # Uniform rows would lose 0.69.

@@ -13,7 +13,7 @@ from harmonium.data.encoding import Encoded
 from harmonium.data.large.staging import rows_for_others
 from harmonium.data.large.stream import UnforeseenRows
 from harmonium.data.reweighting import DEFAULT_IDENTITY, sequence_weights
-from harmonium.estimators import defaults
+from harmonium.estimators import defaults, patterns
 from harmonium.estimators.checkpoint import Checkpoint
 from harmonium.estimators.checks import check_effort, check_number, check_row_weights, check_seed, is_auto
 from harmonium.estimators.generative import GenerativeModel
@@ -35,7 +35,7 @@ from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.model.variables import to_zero_sum_gauge
 from harmonium.sampling.annealer import Annealer
-from harmonium.sampling.base_rates import column_means
+from harmonium.sampling.base_rates import column_means, least_known_share
 
 _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
@@ -109,10 +109,11 @@ class TrainableModel(GenerativeModel, ResumableModel):
         if not is_continued:
             self._forget_training()
         machine, state = self._starting_point(table, pool, seed, is_continued)
-        amount = self.n_effective_rows_ if weights is None else defaults.amount_of_data(weights, self.encoding_.units)
-        job = defaults.Job(
-            machine, len(pool), amount, rows.gaps is not None, streaming, self._has_ratings, check_effort(self.effort)
-        )
+        is_plain_fit = not (streaming or self._PRETRAINS or self.recipe or self._has_ratings)
+        if is_plain_fit and patterns.are_patterns(table, pool, machine, fixed):
+            fixed = patterns.SETTINGS | fixed
+            machine = machine if is_continued else self._to_train(patterns.with_large_weights(machine, state.seed))
+        job = self._job(machine, rows, pool, weights, streaming)
         plan, n_held_out = self._plan(fixed, job)
         if (
             "validation_fraction" not in fixed
@@ -152,6 +153,12 @@ class TrainableModel(GenerativeModel, ResumableModel):
         make_step = partial(kind, self._backend(), machine, rows, extra)
         self._train(Trainer(make_step, *pool.split(n_held_out, state.seed), plan, state, run), checkpoint, rows)
 
+    def _job(self, machine: Machine, rows: Rows, pool: Pool, weights: Any, streaming: bool) -> defaults.Job:
+        amount = self.n_effective_rows_ if weights is None else defaults.amount_of_data(weights, self.encoding_.units)
+        has_gaps, effort = rows.gaps is not None, check_effort(self.effort)
+        least_known = least_known_share(self._backend(), rows.gaps, _some_rows(pool)) if rows.gaps else 1.0
+        return defaults.Job(machine, len(pool), amount, has_gaps, streaming, self._has_ratings, effort, least_known)
+
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
         plan, n_held_out = defaults.choose_plan(self.recipe, fixed, job)
         if self._stops_early:
@@ -179,7 +186,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         self, table: Encoded, pool: Pool, seed: int, is_continued: bool
     ) -> tuple[Machine, TrainingState]:
         state, units = self._training or TrainingState(seed), self.encoding_.units
-        subset = pool.spread(min(len(pool.members), _ROWS_FOR_BASE_RATES))
+        subset = _some_rows(pool)
         if self._has_ratings:
             rates = ratings.base_rates(table.matrix, units.widths[0])
         else:
@@ -241,3 +248,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
         self.history_, self.n_effective_rows_ = document["history"], document["n_effective_rows"]
         self._training = document["training"] and TrainingState(**document["training"])
         return super()._restore(document)
+
+
+def _some_rows(pool: Pool) -> np.ndarray:
+    return pool.spread(min(len(pool.members), _ROWS_FOR_BASE_RATES))

@@ -22,6 +22,11 @@ def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray)
     return np.where(units.is_real, means, means.clip(0, 1))
 
 
+def least_known_share(backend: Backend, gaps: Rows, subset: np.ndarray) -> float:
+    """Of any column's cells."""
+    return 1 - float(_column_sums(backend, gaps, subset).max()) / len(subset)
+
+
 def smoothed_bias(layer: Layer, means: np.ndarray) -> np.ndarray:
     return layer.units.field_for_mean(means + 2 * _SMOOTHING * (layer.units.uniform_mean - means))
 
