@@ -228,7 +228,7 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     if not job.streaming:
         adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
     # The gradient of a nearly empty column is mostly the noise of its drawn cells, on which large steps wander off.
-    adam_rate = min(adam_rate, max(0.3 * job.least_known, 0.002))
+    adam_rate = min(adam_rate, max(0.1 * job.least_known, 0.002))
     is_left_to_us = not {"n_epochs", "learning_rate"} & set(fixed)
     has_l1_on_demand = bool(is_guarded) and not {"l1", "weight_decay"} & set(fixed)
     return Plan(
