@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -184,3 +184,12 @@ def test_parameters_replaced_by_hand_are_checked(digits):
     model.hidden_bias_ = np.zeros(200)
     with pytest.raises(ValueError, match="hidden_bias_"):
         model.transform(digits)
+
+
+def test_real_units_in_both_layers_end_as_a_distribution():
+    X = load_breast_cancer().data[:, :5]  # Radius, perimeter and area are all but collinear.
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = hm.RBM(8, hidden="relu", effort=0.05, random_state=0, n_threads=1).fit(X)
+    assert float(model.log_likelihood(X)) > -2.5 * np.log(2 * np.pi * np.e) + 2  # Independent columns, and 2 nats.
+    filled = model.impute(np.where(np.arange(5) == 2, np.nan, X[:50]))
+    assert np.abs(filled - X[:50])[:, 2].mean() < 0.2

@@ -1,17 +1,25 @@
 """The restricted Boltzmann machine."""
 
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from harmonium.backends import Rows
 from harmonium.errors import ModelFileError
 from harmonium.estimators import defaults
 from harmonium.estimators.checks import check_indices, check_parameter
 from harmonium.estimators.shallow import ShallowModel
+from harmonium.learning.epochs import Pool
+from harmonium.learning.plan import Plan
 from harmonium.likelihood import ratings
+from harmonium.model.finiteness import with_finite_weights
+from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.storage import matlab
+
+_ROWS_FOR_COVARIANCE = 5_000
 
 
 class RBM(ShallowModel):
@@ -183,3 +191,23 @@ class RBM(ShallowModel):
 
     def _default_n_hidden(self) -> int:
         return defaults.HIDDEN_SIZE_FOR_RATINGS if self._has_ratings else defaults.hidden_size(self.encoding_.n_units)
+
+    def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
+        plan, n_held_out = super()._plan(fixed, job)
+        if _joins_real_layers(job.machine):
+            plan = replace(plan, calibrates=plan.stops_early and plan.rate_decays)  # Both are left to us.
+        return plan, n_held_out
+
+    def _with_right_shares(
+        self, rows: Rows, pool: Pool, machine: Machine, seed: int
+    ) -> tuple[Machine, np.ndarray | None]:
+        """Between real layers, what needs correcting is the spread of the one mode."""
+        if not _joins_real_layers(machine):
+            return super()._with_right_shares(rows, pool, machine, seed)
+        subset = pool.spread(_ROWS_FOR_COVARIANCE)
+        states = self._complete_states(DeviceMachine(self._backend(), machine), rows, subset)
+        return with_finite_weights(machine, states), None
+
+
+def _joins_real_layers(machine: Machine) -> bool:
+    return not any(layer.units.is_discrete for layer in machine.layers)

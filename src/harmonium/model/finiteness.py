@@ -6,10 +6,12 @@ import numpy as np
 from scipy import linalg, sparse
 lazy from scipy.sparse.linalg import eigsh
 
+from harmonium.formulas.units import RELU
 from harmonium.model.machine import VISIBLE, Machine
 from harmonium.model.matrices import scaled
 
 _LARGEST_PULL = 0.999
+_LINEAR_FIELD = 2.0  # Above it, a ReLU unit is nearly Gaussian.
 
 
 def pull(machine: Machine) -> float:
@@ -43,3 +45,29 @@ def with_finite_visible_couplings(machine: Machine) -> Machine:
         return machine
     couplings = scaled(visible.couplings, *[np.where(visible.units.is_real, np.sqrt(_LARGEST_PULL / present), 1)] * 2)
     return replace(machine, layers=(replace(visible, couplings=couplings), *machine.layers[1:]))
+
+
+def with_finite_weights(rbm: Machine, states: np.ndarray) -> Machine:
+    """Refit an RBM whose weights outweigh its variances to the mean and covariance of rows of visible `states`.
+
+    Along a singular vector of σW with the value s, v / σ has the variance 1 / (1 − s²). CD barely sees that pole.
+    """
+    if pull(rbm) <= _LARGEST_PULL:
+        return rbm
+    (visible, hidden), (coupling,) = rbm.layers, rbm.couplings
+    units = visible.units
+    means = (states.sum(axis=0, dtype=np.float64) + units.uniform_mean) / (len(states) + 1)
+    # Discrete units count as Gaussian ones of the largest variance that a site can have, so their weights stay mild.
+    spreads = np.sqrt(np.where(units.is_real, 1 / visible.precision, 0.5))
+    left, _, right = linalg.svd(spreads[:, None] * coupling.weights, full_matrices=False)
+    scores = (states - means) / spreads @ left
+    variances, axes = linalg.eigh(scores.T @ scores / len(states))
+    strengths = np.sqrt(np.minimum(1 - 1 / variances.clip(1), _LARGEST_PULL))
+    weights = left @ (axes * strengths) @ axes.T @ right / spreads[:, None]
+
+    fields = hidden.bias + states @ weights
+    # A ReLU unit passes that variance on only where it is not cut off.
+    lifts = (_LINEAR_FIELD - fields.min(axis=0)).clip(0) * (hidden.units.family == RELU)
+    bias = visible.precision * units.field_for_mean(means) - weights @ hidden.units.mean(fields + lifts).mean(axis=0)
+    layers = replace(visible, bias=bias), replace(hidden, bias=hidden.bias + lifts)
+    return replace(rbm, layers=layers, couplings=(replace(coupling, weights=weights.astype(np.float32)),))
