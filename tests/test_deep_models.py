@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.datasets import load_digits, make_friedman1
+from sklearn.datasets import load_breast_cancer, load_digits, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -286,3 +287,20 @@ def test_intervals_as_labels_are_refused_with_a_remedy():
 
 def test_a_float32_setting_gives_no_warning():
     small("autoencoder", learning_rate=np.float32(0.01)).fit(np.eye(6))
+
+
+def test_a_wide_code_comes_close_to_pca_on_a_small_table():
+    train, test = train_test_split(load_breast_cancer().data, random_state=0)
+    model = hm.DeepAutoencoder((64, 15), random_state=0, n_threads=1).fit(train)
+    train_z, test_z = ((rows - train.mean(axis=0)) / train.std(axis=0) for rows in (train, test))
+    pca = PCA(15).fit(train_z)
+    assert -model.score(test) < 3 * np.square(pca.inverse_transform(pca.transform(test_z)) - test_z).sum(axis=1).mean()
+
+
+def test_few_labels_do_not_make_a_classifier_overconfident():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    X = rng.normal(size=(600, 4)) + np.outer(y, [1.5, 1, 0, 0])
+    model = hm.DeepClassifier((32, 32), pretraining=None, random_state=0, n_threads=1)
+    model.fit(X, np.where(np.arange(600) < 30, y, np.nan))
+    assert log_loss(y[30:], model.predict_proba(X[30:])) < np.log(2)

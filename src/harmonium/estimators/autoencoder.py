@@ -15,6 +15,8 @@ from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.estimators.piecewise import piecewise
 from harmonium.formulas.units import GAUSSIAN, Units
+from harmonium.learning.plan import Plan
+from harmonium.learning.softening import softened
 from harmonium.model.network import Network
 from harmonium.sampling.forward import forward_means
 
@@ -82,7 +84,19 @@ class DeepAutoencoder(CodingModel):
     def _pretrain(self, call: Call) -> Network:
         stack = self._stack(call, deep_defaults.autoencoder_pretraining, code="gaussian")
         unrolled = Network.upward(stack).followed_by(Network.downward(stack)).with_unit_variance()
+        # A narrow code needs the stack's curvature. A wide one needs to pass on detail, as a linear map does.
+        is_wide = 2 * self.hidden_layer_sizes_[-1] >= len(self.encoding_.units.families)
+        if is_wide and self._has_overfit_stack(call) and not call.is_interrupted:
+            unrolled = softened(self._backend(), unrolled, *call.some_inputs(self._backend(), self._filled))
         return self._livened(call, unrolled, self._filled)
+
+    def _has_overfit_stack(self, call: Call) -> bool:
+        """On a small table. The stack over binary columns serves as it is."""
+        return deep_defaults.may_overfit_in_pretraining(call.fixed, call.n_rows) and not self.encoding_.units.is_binary
+
+    def _backpropagation_plan(self, call: Call, network: Network, n_rows: int) -> Plan:
+        plan = super()._backpropagation_plan(call, network, n_rows)
+        return deep_defaults.relearning(plan, call.fixed, n_rows) if self._has_overfit_stack(call) else plan
 
     def _fine_tune(self, call: Call) -> None:
         rows = call.inputs(self._filled)

@@ -14,7 +14,7 @@ _OF_CHAINS = "method", "n_gibbs_steps", "n_chains"
 _OF_OPTIMIZER = "n_epochs", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"
 _ROWS_PER_RBM_UPDATE = 100
 _PRETRAINING_EPOCHS, _TUNING_EPOCHS = 15, 50
-_FEWEST_TUNING_UPDATES = 5_000
+_FEWEST_TUNING_UPDATES, _MOST_TUNING_UPDATES = 5_000, 50_000
 
 
 def autoencoder_sizes(n_units: int) -> tuple[int, ...]:
@@ -48,7 +48,7 @@ def pretraining(fixed: dict[str, Any], n_rows: int) -> dict[str, Any]:
 
 
 def may_overfit_in_pretraining(fixed: dict[str, Any], n_rows: int) -> bool:
-    """A small table gets many passes, in which an RBM learns its noise, and so misleads a predictor."""
+    """A small table gets many passes, in which an RBM learns its noise, and so misleads fine-tuning."""
     return not _has_epochs(fixed) and pretraining(fixed, n_rows)["n_epochs"] > _PRETRAINING_EPOCHS
 
 
@@ -83,7 +83,8 @@ def without_copies(weights: np.ndarray, n_possible_rows: float) -> np.ndarray:
 def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *, streaming: bool) -> Plan:
     batch_size = fixed.get("batch_size", min(256, max(32, n_rows // 200)))
     is_adam = fixed.get("optimizer", "adam") == "adam"
-    n_epochs = fixed.get("n_epochs", _epochs_for(n_rows, batch_size, _TUNING_EPOCHS, _FEWEST_TUNING_UPDATES, 50_000))
+    n_epochs = _epochs_for(n_rows, batch_size, _TUNING_EPOCHS, _FEWEST_TUNING_UPDATES, _MOST_TUNING_UPDATES)
+    n_epochs = fixed.get("n_epochs", n_epochs)
     shortfall = 1 if streaming else max(1, _FEWEST_TUNING_UPDATES / (n_epochs * -(-n_rows // batch_size)))
     # Adam moves every weight by about the rate, so short runs need more, and wide layers less.
     adam_rate = min(0.004 * shortfall**0.5, 0.01, 8 / max(layer.size for layer in network.layers))
@@ -103,6 +104,19 @@ def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *
         last_slack=1.0 if n_epochs > _TUNING_EPOCHS else 2.0,  # Many passes over few rows make a network overconfident.
     )
     return replace(plan, **_given(fixed, _OF_OPTIMIZER))
+
+
+def relearning(plan: Plan, fixed: dict[str, Any], n_rows: int) -> Plan:
+    """For an autoencoder whose stack has overfitted: a longer run, under a stronger prior."""
+    n_epochs = _epochs_for(n_rows, plan.batch_size, plan.n_epochs, 2 * _FEWEST_TUNING_UPDATES, _MOST_TUNING_UPDATES)
+    return replace(plan, n_epochs=n_epochs, weight_decay=fixed.get("weight_decay", 3 * plan.weight_decay))
+
+
+def for_few_labels(plan: Plan, fixed: dict[str, Any], n_classes: int) -> Plan:
+    """With no rows to hold out, only a prior keeps a classifier modest. Many classes need larger weights."""
+    if "n_epochs" in fixed or "weight_decay" in fixed:
+        return plan
+    return replace(plan, weight_decay=max(plan.weight_decay, 0.01 / n_classes))
 
 
 def up_down_plan(fixed: dict[str, Any], top: Machine, n_rows: int, *, streaming: bool) -> Plan:

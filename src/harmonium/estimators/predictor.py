@@ -10,7 +10,7 @@ from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
 from harmonium.data.large.target_column import split_target
 from harmonium.data.targets import labelled_weights, without_targets
-from harmonium.estimators import deep_defaults
+from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import stage_of
 from harmonium.estimators.checks import check_choice, check_number, check_row_weights, is_auto
 from harmonium.estimators.deep import DeepModel
@@ -20,6 +20,7 @@ from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.formulas.units import BINARY, Units
 from harmonium.learning.backpropagation import Backpropagation
+from harmonium.learning.plan import Plan
 from harmonium.model.machine import HIDDEN, VISIBLE
 from harmonium.model.network import Network, side_by_side
 from harmonium.sampling.forward import forward_means
@@ -182,6 +183,12 @@ class DeepPredictor(DeepModel):
         assert call.targets is not None
         dropout = deep_defaults.dropout(call.fixed, network)
         return self._backpropagate(call, network, call.inputs(self._inputs), call.targets, dropout, is_last=is_last)
+
+    def _backpropagation_plan(self, call: Call, network: Network, n_rows: int) -> Plan:
+        plan, outputs = super()._backpropagation_plan(call, network, n_rows), network.layers[-1]
+        # A table that is itself so small holds patterns to learn by heart.
+        has_few_labels = outputs.units.is_discrete and len(call.pool) < defaults.FEWEST_ROWS_TO_SPLIT <= call.n_rows
+        return deep_defaults.for_few_labels(plan, call.fixed, outputs.size) if has_few_labels else plan
 
     def _describe_model(self) -> dict[str, Any]:
         return {"network": describe_chain(self._fitted_model())}
