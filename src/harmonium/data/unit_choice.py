@@ -134,9 +134,10 @@ def hedge_first_batch(cells: Cells, wished: np.ndarray, kinds: np.ndarray, categ
 
 def check_exact_codes(cells: Cells, categories: Categories, dtype_names: np.ndarray) -> None:
     """Cells are floats, which would merge long whole numbers, and give back ones that the column never held."""
+    lists = set(categories.values())  # Wide tables share a few.
+    long = {values for values in lists if any(isinstance(x, float) and abs(x) >= EXACT_IN_FLOAT64 for x in values)}
     for column, values in categories.items():
-        is_long = any(isinstance(value, float) and abs(value) >= EXACT_IN_FLOAT64 for value in values)
-        if is_long and not dtype_names[column].lower().startswith(("float", "double")):
+        if values in long and not dtype_names[column].lower().startswith(("float", "double")):
             raise ValueError(
                 f"Column {cells.name(column)} has categories of 16 digits or more, which would lose their last ones. "
                 "Convert it to text, as with astype(str), or make it 'ignored' with `visible`."
