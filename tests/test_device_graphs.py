@@ -91,7 +91,11 @@ def stand_in(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "n_epochs"),
-    [("pcd", 3), ("potts", 3), pytest.param("deep machine", 4, marks=pytest.mark.thorough), ("classifier", 4)],
+    [
+        ("pcd", 3),
+        ("classifier", 4),
+        *(pytest.param(*case, marks=pytest.mark.thorough) for case in [("potts", 3), ("deep machine", 4)]),
+    ],
 )
 def test_any_order_that_the_streams_allow_gives_the_same_model(name, n_epochs, stand_in, monkeypatch):
     assert with_and_without_graphs(name, "torch:cpu", n_epochs, monkeypatch) == 0

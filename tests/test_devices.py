@@ -31,8 +31,10 @@ def route(request, monkeypatch):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_training_agrees_with_the_cpu(name, route):
+def test_training_agrees_with_the_cpu(name, route, request, is_thorough):
     device, tolerance = route
+    if name == "large batches" and request.node.callspec.params["route"] == "interpreter" and not is_thorough:
+        pytest.skip("runs with --thorough, and on GPUs")
     assert largest_difference(learned(fitted(name, device)), learned(fitted(name, "cpu"))) < tolerance
 
 
