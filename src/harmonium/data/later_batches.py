@@ -30,10 +30,11 @@ def check_scales(schema: Schema, batch: Encoded, weights: np.ndarray | None) -> 
     distances = np.abs(standardised(schema, numbers))
     n_far, n_near = (distances > _MOST_DEVIATIONS).sum(axis=0), (distances <= _MOST_DEVIATIONS).sum(axis=0)
     for place in np.flatnonzero((n_far > n_near) & (n_far >= _FEWEST_FAR_CELLS)):
+        no_scale = "It got no scale if the first rows held only one value in it. " * bool(schema.deviations[place] == 1)
         raise ValueError(
             f"Column {batch.cells.name(schema.gaussians[place])} lies {np.nanmedian(distances[:, place]):,.0f} "
             f"deviations from the model's mean of {schema.means[place]:.4g} in these rows, which would ruin the "
-            f"model. {_REMEDY}"
+            f"model. {no_scale}{_REMEDY}"
         )
 
 

@@ -27,6 +27,7 @@ from harmonium.sampling.samples import draw_samples
 
 _FEWEST_STARTS, _MOST_STARTS = 30, 2_048
 _SEARCH = 2**31  # A stream of the seed beyond those of the draws.
+_MODELS_WITH_RUNS = 8
 _latest_runs: dict[str, FreeRuns | None] = {}  # Not on the model, whose pickles they would swell.
 
 
@@ -90,9 +91,9 @@ class AnnealedModel(UndirectedModel):
             ],
         )
         if (runs := _latest_runs.get(key)) is None:
-            runs = self._free_runs(annealer, np.full_like(cells[:1], np.nan), 0)
-            _latest_runs.clear()
-            _latest_runs[key] = runs
+            runs = _latest_runs[key] = self._free_runs(annealer, np.full_like(cells[:1], np.nan), 0)
+            for oldest in list(_latest_runs)[:-_MODELS_WITH_RUNS]:
+                _latest_runs.pop(oldest, None)
         return averaged_gaps(annealer, runs, cells, check_effort(self.effort))
 
     def _free_runs(self, annealer: Annealer, cells: np.ndarray, *seed: int) -> FreeRuns | None:

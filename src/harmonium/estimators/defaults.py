@@ -48,7 +48,7 @@ class Job:
     streaming: bool  # `partial_fit`: one pass over a part of data whose size and end are unknown.
     is_ratings: bool = False
     effort: float = 1.0
-    least_known: float = 1.0  # The share of known cells in the emptiest column.
+    least_known: float = 1.0  # The share of known cells in the emptiest real column.
 
     @property
     def n_parameters(self) -> int:
@@ -227,8 +227,11 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
     adam_rate /= max(1, len(job.machine.hidden))  # Faster, neighbouring hidden layers lock each other in one state.
     if not job.streaming:
         adam_rate = min(adam_rate * max(9 if job.cannot_overfit else 1, 10_000 / n_updates) ** 0.5, 0.03)
-    # The gradient of a nearly empty column is mostly the noise of its drawn cells, on which large steps wander off.
-    adam_rate = min(adam_rate, max(0.1 * job.least_known, 0.002))
+    # A nearly empty column's gradient is mostly noise. If it is real, weights that wander off make a far, heavy mode.
+    safe_rate = max(0.1 * job.least_known, 0.002) * (1 if job.streaming else max(1, 10_000 / n_updates) ** 0.5)
+    if adam_rate > safe_rate and is_adam and "learning_rate" not in fixed:
+        n_epochs = fixed.get("n_epochs", math.ceil(n_epochs * min(adam_rate / safe_rate, 3)))  # For the other columns.
+        adam_rate = safe_rate
     is_left_to_us = not {"n_epochs", "learning_rate"} & set(fixed)
     has_l1_on_demand = bool(is_guarded) and not {"l1", "weight_decay"} & set(fixed)
     return Plan(

@@ -35,7 +35,7 @@ from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.model.variables import to_zero_sum_gauge
 from harmonium.sampling.annealer import Annealer
-from harmonium.sampling.base_rates import column_means, least_known_share
+from harmonium.sampling.base_rates import column_means, known_shares
 
 _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
@@ -156,7 +156,12 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def _job(self, machine: Machine, rows: Rows, pool: Pool, weights: Any, streaming: bool) -> defaults.Job:
         amount = self.n_effective_rows_ if weights is None else defaults.amount_of_data(weights, self.encoding_.units)
         has_gaps, effort = rows.gaps is not None, check_effort(self.effort)
-        least_known = least_known_share(self._backend(), rows.gaps, _some_rows(pool)) if rows.gaps else 1.0
+        shares = (
+            known_shares(self._backend(), rows.gaps, _some_rows(pool))[self.encoding_.units.is_real]
+            if rows.gaps
+            else []
+        )
+        least_known = float(min(shares, default=1))
         return defaults.Job(machine, len(pool), amount, has_gaps, streaming, self._has_ratings, effort, least_known)
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:

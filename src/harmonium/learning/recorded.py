@@ -32,7 +32,7 @@ class RecordedStep:
     score_name: str  # Under which the mean of `scores` enters the history.
     title = ""  # For the progress bar.
     error_period = 1
-    # Whether the first parameters may be the best. Scores may then fall long before they rise, so no run ends early.
+    # Whether a new model's parameters may be the best. Scores may then fall long before they rise: no run ends early.
     starts_well = False
 
     def __init__(

@@ -42,7 +42,7 @@ class Trainer:
             self._result = [step.backend.parameter(values) for values in so_far.parameters]
             step.record_averaging(self._result)
         self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
-        if step.starts_well and plan.stops_early and len(held_out) and run.best_scores is None:
+        if step.starts_well and plan.stops_early and len(held_out) and state.n_updates == 0:
             run.best_scores, run.best_parameters = step.scores(step.model, held_out), self.start
 
     @property

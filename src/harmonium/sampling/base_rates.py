@@ -22,9 +22,8 @@ def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray)
     return np.where(units.is_real, means, means.clip(0, 1))
 
 
-def least_known_share(backend: Backend, gaps: Rows, subset: np.ndarray) -> float:
-    """Of any column's cells."""
-    return 1 - float(_column_sums(backend, gaps, subset).max()) / len(subset)
+def known_shares(backend: Backend, gaps: Rows, subset: np.ndarray) -> np.ndarray:
+    return 1 - _column_sums(backend, gaps, subset) / len(subset)
 
 
 def smoothed_bias(layer: Layer, means: np.ndarray) -> np.ndarray:
