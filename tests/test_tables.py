@@ -148,7 +148,9 @@ def test_a_users_generosity_carries_over_to_seldom_rated_items():
 
 def test_only_a_new_model_of_ratings_may_end_as_it_began():
     noise = sparse.csr_array(np.random.default_rng(0).integers(1, 6, (400, 200)) * np.tile(np.eye(10), (40, 20)))
-    model = hm.RBM(16, absent="unknown", batch_size=20, random_state=0, warm_start=True)
+    model = hm.RBM(
+        16, absent="unknown", batch_size=20, optimizer="adam", learning_rate=0.5, random_state=0, warm_start=True
+    )
     first = model.fit(noise).weights_
     np.testing.assert_array_equal(first, clone(model).set_params(n_epochs=1, learning_rate=0).fit(noise).weights_)
     assert not np.array_equal(first, model.fit(noise).weights_)
