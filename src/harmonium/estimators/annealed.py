@@ -49,7 +49,7 @@ class AnnealedModel(UndirectedModel):
             and ((cells[0] > 0) & (cells[0] < 1) & ~machine.layout.layers[VISIBLE].units.is_real).any()
         )
         if cells is not None and (is_grey or not is_one_row):
-            annealer = Annealer(machine, self._base_biases(machine))
+            annealer = self._plain_annealer(machine)
             return drawn_gaps(annealer, self._free_runs(annealer, cells, *seed), cells, None, seed)
         annealer = replace(self._annealer(machine, None), given=None if cells is None else cells[0])
         starts, has_modes, effort = self._starts(machine, None), self._has_modes, check_effort(self.effort)
@@ -63,22 +63,24 @@ class AnnealedModel(UndirectedModel):
         if len(cells) < 2:
             rows = np.repeat(cells, n_draws, axis=0)
             return np.split(self._draw(machine, n_draws, rows, None, [seed]) if len(cells) else rows, n_draws)
-        annealer = Annealer(machine, self._base_biases(machine))
+        annealer = self._plain_annealer(machine)
         runs = self._free_runs(annealer, cells, seed)
         return (drawn_gaps(annealer, runs, cells, SWEEPS_FOR_GAPS, [seed, draw]) for draw in range(n_draws))
 
     def _needs_chains(self, machine: DeviceMachine, unit_gaps: np.ndarray | None) -> np.ndarray:
         """For the means of each row's gaps. In a large model they are worth their cost only if most is unknown."""
-        if unit_gaps is None or not any(layer.units.is_discrete for layer in machine.layout.layers):
+        if unit_gaps is None or not machine.layout.has_discrete_layer:
             return np.zeros(1, bool)
-        gaps, bases = unit_gaps.view(bool)[:, self.encoding_.starts], self._base_biases(machine)
-        is_small = can_find_modes(Annealer(machine, bases), check_effort(self.effort))
+        gaps, annealer = unit_gaps.view(bool)[:, self.encoding_.starts], self._plain_annealer(machine)
+        is_small = can_find_modes(annealer, check_effort(self.effort))
         is_open = np.count_nonzero(gaps, axis=1) > (0 if is_small else gaps.shape[1] / 2)
-        return np.asarray(is_open & Inference(machine, bases[VISIBLE], (), weighs=False).needs_mean_field(gaps))
+        return np.asarray(
+            is_open & Inference(machine, annealer.bases[VISIBLE], (), weighs=False).needs_mean_field(gaps)
+        )
 
     def _sampled_means(self, machine: DeviceMachine, cells: np.ndarray) -> np.ndarray:
         """The runs take seconds and serve any rows, so the latest are kept."""
-        annealer, starts = Annealer(machine, self._base_biases(machine)), self._starts(machine, None)
+        annealer, starts = self._plain_annealer(machine), self._starts(machine, None)
         key = _digest(
             machine.layout,
             [
@@ -103,6 +105,9 @@ class AnnealedModel(UndirectedModel):
         starts = scouts(annealer, cells, self._starts(annealer.machine, None), [*seed, _SEARCH])
         return FreeRuns.from_starts(annealer, starts, [*seed, _SEARCH])
 
+    def _plain_annealer(self, machine: DeviceMachine, rows: Rows | None = None) -> Annealer:
+        return Annealer(machine, self._base_biases(machine, rows))
+
     def _annealer(self, machine: DeviceMachine, rows: Rows | None) -> Annealer:
         """Along the path of training, where that was kept and still fits the parameters."""
         rungs = self._training.rungs if self._training else []
@@ -113,7 +118,7 @@ class AnnealedModel(UndirectedModel):
             or any([p.shape for p in rung] != shapes for rung in rungs)
             or not self._keeps_every_coupling(machine.layout, layout)
         ):
-            return Annealer(machine, self._base_biases(machine, rows))
+            return self._plain_annealer(machine, rows)
         first, *later = (layout.with_parameters(rung) for rung in reversed(rungs))
         return Annealer(DeviceMachine(machine.backend, layout), [layer.bias for layer in first.layers], later)
 

@@ -163,7 +163,7 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
     if is_left_to_us and not machine.hidden and not job.has_gaps and n_states <= _MOST_STATES_UNASKED:
         return "exact"
     # Between two layers of real units, persistent chains can run off to infinity.
-    if machine.hidden and not any(layer.units.is_discrete for layer in machine.layers):
+    if machine.hidden and not machine.has_discrete_layer:
         return "cd"
     is_free_run = not ({"n_epochs", "learning_rate"} & set(fixed) or job.streaming)
     if not is_free_run or job.n_parameters > job.effort * _MOST_TEMPERED_PARAMETERS:

@@ -194,7 +194,7 @@ class RBM(ShallowModel):
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
         plan, n_held_out = super()._plan(fixed, job)
-        if _joins_real_layers(job.machine):
+        if not job.machine.has_discrete_layer:
             plan = replace(plan, calibrates=plan.stops_early and plan.rate_decays)  # Both are left to us.
         return plan, n_held_out
 
@@ -202,12 +202,8 @@ class RBM(ShallowModel):
         self, rows: Rows, pool: Pool, machine: Machine, seed: int
     ) -> tuple[Machine, np.ndarray | None]:
         """Between real layers, what needs correcting is the spread of the one mode."""
-        if not _joins_real_layers(machine):
+        if machine.has_discrete_layer:
             return super()._with_right_shares(rows, pool, machine, seed)
         subset = pool.spread(_ROWS_FOR_COVARIANCE)
         states = self._complete_states(DeviceMachine(self._backend(), machine), rows, subset)
         return with_finite_weights(machine, states), None
-
-
-def _joins_real_layers(machine: Machine) -> bool:
-    return not any(layer.units.is_discrete for layer in machine.layers)

@@ -34,8 +34,7 @@ from harmonium.likelihood import ratings
 from harmonium.likelihood.modes import can_find_modes
 from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.model.variables import to_zero_sum_gauge
-from harmonium.sampling.annealer import Annealer
-from harmonium.sampling.base_rates import column_means, known_shares
+from harmonium.sampling.base_rates import column_means, known_counts
 
 _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 
@@ -156,12 +155,10 @@ class TrainableModel(GenerativeModel, ResumableModel):
     def _job(self, machine: Machine, rows: Rows, pool: Pool, weights: Any, streaming: bool) -> defaults.Job:
         amount = self.n_effective_rows_ if weights is None else defaults.amount_of_data(weights, self.encoding_.units)
         has_gaps, effort = rows.gaps is not None, check_effort(self.effort)
-        shares = (
-            known_shares(self._backend(), rows.gaps, _some_rows(pool))[self.encoding_.units.is_real]
-            if rows.gaps
-            else []
-        )
-        least_known = float(min(shares, default=1))
+        least_known, is_real = 1.0, self.encoding_.units.is_real
+        if rows.gaps is not None and is_real.any():
+            subset = _some_rows(pool)
+            least_known = float(known_counts(self._backend(), rows.gaps, subset)[is_real].min()) / len(subset)
         return defaults.Job(machine, len(pool), amount, has_gaps, streaming, self._has_ratings, effort, least_known)
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
@@ -236,10 +233,10 @@ class TrainableModel(GenerativeModel, ResumableModel):
     ) -> tuple[Machine, np.ndarray | None]:
         """Also a visible state in each mode, if there are several."""
         # Between two layers of real units, Z may be infinite.
-        if not any(layer.units.is_discrete for layer in machine.layers):
+        if not machine.has_discrete_layer:
             return machine, None
         device = DeviceMachine(self._backend(), machine)
-        annealer = Annealer(device, self._base_biases(device))
+        annealer = self._plain_annealer(device)
         if not can_find_modes(annealer, check_effort(self.effort)):
             return machine, None
         n_rows = _ROWS_FOR_SHARES if pool.weights is not None else min(len(pool.members), _ROWS_FOR_SHARES)

@@ -72,6 +72,10 @@ class Machine:
         return range(VISIBLE + 1, len(self.layers))
 
     @property
+    def has_discrete_layer(self) -> bool:
+        return any(layer.units.is_discrete for layer in self.layers)
+
+    @property
     def has_independent_hidden(self) -> bool:
         """Whether the hidden units are independent given the visible ones, and so can be summed out one by one."""
         return len(self.hidden) <= 1 and all(self.layers[k].couplings is None for k in self.hidden)

@@ -17,13 +17,13 @@ def column_means(backend: Backend, units: Units, rows: Rows, subset: np.ndarray)
     if rows.gaps is None:
         means = sums / len(subset)
     else:
-        n_known = len(subset) - _column_sums(backend, rows.gaps, subset)
+        n_known = known_counts(backend, rows.gaps, subset)
         means = np.where(n_known, sums / n_known.clip(1), units.uniform_mean)
     return np.where(units.is_real, means, means.clip(0, 1))
 
 
-def known_shares(backend: Backend, gaps: Rows, subset: np.ndarray) -> np.ndarray:
-    return 1 - _column_sums(backend, gaps, subset) / len(subset)
+def known_counts(backend: Backend, gaps: Rows, subset: np.ndarray) -> np.ndarray:
+    return len(subset) - _column_sums(backend, gaps, subset)
 
 
 def smoothed_bias(layer: Layer, means: np.ndarray) -> np.ndarray:
