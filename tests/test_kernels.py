@@ -292,6 +292,27 @@ def test_every_form_of_matrix_reads_alike(backend, n_rows, n_columns, form, seed
     assert (rows.high, rows.is_grey) == (np.float32(pixels.max()) / 255, bool((pixels % 255).any()))
 
 
+@pytest.mark.parametrize("form", [np.float32, np.float64, sparse.csr_array])
+@pytest.mark.parametrize("stranger", [1.0, 0.5, 1e-30, 2.0, -1.0, np.nan])
+def test_only_zeros_and_ones_are_read_from_bits(backend, form, stranger):
+    rng = np.random.default_rng(0)
+    values = np.float32(rng.random((70, 130)) < 0.3)
+    values[69, 129] = stranger
+    rows, order = backend.rows(form(values)), rng.permutation(70)
+    assert bool(rows.source.bits.size) == (stranger == 1)
+    program, states = backend.program(), backend.real_states(70, 130, data=True)
+    program.read(states, rows, order[None])
+    np.testing.assert_array_equal(written(program, states), values[order])
+
+
+def test_a_large_result_is_whole_after_its_pages_were_touched(backend):
+    states, program, out = backend.binary_states(100, 1000), backend.program(), np.empty((9000, 1000), np.float32)
+    states.assign(np.ones((100, 1000)))
+    program.write(states, out)
+    program.run(0, 90)
+    assert out.min() == out.max() == 1
+
+
 def philox(counter, key):
     for _ in range(10):
         first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]

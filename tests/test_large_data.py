@@ -124,8 +124,8 @@ def test_weights_count_as_copies_or_as_chances(shards, batches):
 
 def test_shards_sorted_by_class_train_as_well_as_rows_in_memory(shards):
     rows, test = classes()[0], classes(seed=2)[0]
-    settings = {"n_epochs": 40, "batch_size": 20, "random_state": 0}
-    in_memory, streamed = (hm.RBM(12, **settings).fit(X).score(test) for X in (rows, shards(rows)))
+    models = [hm.RBM(12, n_epochs=40, batch_size=20, random_state=seed) for seed in range(4)]  # One varies by 0.13.
+    in_memory, streamed = (np.mean([model.fit(X).score(test) for model in models]) for X in (rows, shards(rows)))
     assert streamed > in_memory - 0.2 > -9.5
 
 

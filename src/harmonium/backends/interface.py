@@ -143,7 +143,7 @@ class Program[P, S, T, N, A](ABC):
 
     @abstractmethod
     def write(self, states: S, out: np.ndarray) -> None:
-        """Step t stores its rows in the float32 array `out`, from row t · states.n_rows on."""
+        """Step t stores its rows in the new float32 array `out`, from row t · states.n_rows on."""
 
     @abstractmethod
     def field(self, out: S, bias: P | None, inputs: Sequence[tuple[S, P]], *, follow_flips: bool = False) -> None:

@@ -18,7 +18,7 @@ def adam_step(xp: Any, gradient: Any, mean: Any, square: Any, rate: Any, momentu
     """
     mean = _without_dust(xp, gradient + momentum * (mean - gradient))
     square = ADAM_MEMORY * square + (1 - ADAM_MEMORY) * (gradient * gradient + ADAM_FLOOR**2)
-    return rate / xp.sqrt(square), mean, square
+    return rate * xp.rsqrt(square), mean, square
 
 
 def ascent_step(

@@ -54,7 +54,7 @@ def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, fille
         log_p, log_q = np.zeros((2, len(piece), n_draws))
         for k in up.layout.hidden:
             fields, normalisers = _fields(up, k, below)
-            above = (chances[..., ends[k - 1] : ends[k]] < expit(fields)).astype(np.float32)
+            above = (chances[..., ends[k - 1] : ends[k]] < expit(fields)).view(np.uint8)
             log_q += _dot(above, fields) - normalisers
             mirrored = len(down.sizes) - k
             layer, (fields, normalisers) = down.layout.layers[mirrored], _fields(down, mirrored, above)

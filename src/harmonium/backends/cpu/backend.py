@@ -41,12 +41,13 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
         n_rows, n_columns = matrix.shape
         source, fingerprints = Source.of(matrix, scale), np.empty(n_rows)
         extremes = np.empty((n_groups(n_rows, SCAN_ROWS), 3), np.float32)
-        program = self.program()
-        arguments = source, directions(n_columns).tiles, fingerprints, extremes
+        program, bits = self.program(), source.room_for_bits(n_rows)
+        arguments = source, directions(n_columns).tiles, fingerprints, extremes, bits
         program.call(scan_rows, len(extremes), n_rows * n_columns / 4, *arguments)
         program.run(0, 1)
-        low, high, grey = extremes.T
-        return Rows(source, fingerprints, float(low.min()), float(high.max()), bool(grey.max() > 0))
+        low, (high, grey) = float(extremes[:, 0].min()), extremes[:, 1:].max(axis=0).tolist()
+        is_binary = low == grey == 0 and high <= 1 and np.isfinite(fingerprints).all()
+        return Rows(source._replace(bits=bits) if is_binary else source, fingerprints, low, high, grey > 0)
 
     @staticmethod
     def parameter(values: np.ndarray) -> Tiled:

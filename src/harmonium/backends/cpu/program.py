@@ -9,7 +9,7 @@ from harmonium.backends.cpu.buffers import BINARY, DENSE, NO_STATES, NO_TILES, S
 from harmonium.backends.cpu.gradients import GradientRecorder
 from harmonium.backends.cpu.graphs import DRAW, FIELD, MEAN, METROPOLIS, Inner, Turned
 from harmonium.backends.cpu.kernels import activation, products, tallies
-from harmonium.backends.cpu.kernels.rows import read_rows, write_rows
+from harmonium.backends.cpu.kernels.rows import FLOATS_PER_TOUCH, read_rows, touch_pages, write_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.rows import Rows
@@ -19,6 +19,8 @@ lazy from harmonium.backends.cpu.kernels.exchanges import choose_swaps, swap_row
 lazy from harmonium.backends.cpu.kernels.in_turn import sweep_in_turn
 lazy from harmonium.backends.cpu.kernels.real_units import activate_real, add_real_log_normalisers
 lazy from harmonium.backends.cpu.kernels.relaxation import relax
+
+_LARGEST_REUSED = 2**23  # Floats. For more, glibc always asks the system for new pages.
 
 
 class Program(GradientRecorder, ErrorRecorder):
@@ -32,6 +34,11 @@ class Program(GradientRecorder, ErrorRecorder):
         """Matrices are read in place."""
 
     def write(self, states: States, out: np.ndarray) -> None:
+        if out.size > _LARGEST_REUSED:
+            # Else all threads would meet on each new page, and wait while the system clears it.
+            program, per_step = Program(self._n_threads, 0), self._n_threads * FLOATS_PER_TOUCH
+            program.call(touch_pages, self._n_threads, per_step, out.reshape(-1), self._n_threads)
+            program.run(0, n_groups(out.size, per_step))
         self._by_rows(write_rows, states, 60, states, out)
 
     def field(
@@ -41,7 +48,8 @@ class Program(GradientRecorder, ErrorRecorder):
         if not inputs:
             self._by_tiles(products.add_field, out, 6, start, self._factor(NO_STATES), start, 0)
         for states, weights in inputs:
-            follows = follow_flips and len(inputs) == 1 and states.kind == BINARY
+            # With a narrow layer, listing the flips costs more than it saves.
+            follows = follow_flips and len(inputs) == 1 and states.kind == BINARY and min(weights.shape) > WIDTH
             left = self._factor_before(weights, states, follow_flips, follows)
             cycles = 20 + states.n_units * (2 if states.kind == DENSE else 0.7)
             self._by_tiles(products.add_field, out, cycles, start, left, weights.tiles, states.n_units)

@@ -107,6 +107,14 @@ class VectorNamespace:
     def sqrt(x: Vector) -> Vector:
         return x.call("sqrt")
 
+    @staticmethod
+    def rsqrt(x: Vector) -> Vector:
+        """1 / √x to 5 · 10⁻⁶, without a slow root or quotient. Halving the exponent gives the first guess."""
+        guess = (0x5F375A86 - (x.cast("bitcast", I32) >> 1)).cast("bitcast", F32)
+        for _ in range(2):  # Newton's steps.
+            guess *= 1.5 - 0.5 * x * guess * guess
+        return guess
+
     def maximum(self, x: Vector, other: Any) -> Vector:
         return self.where(x < other, other, x)
 

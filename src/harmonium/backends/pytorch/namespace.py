@@ -4,9 +4,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, abs, clip, exp, log, log1p, sqrt, where
+from torch import Tensor, abs, clip, exp, log, log1p, rsqrt, sqrt, where
 
-__all__ = ["abs", "clip", "exp", "log", "log1p", "maximum", "minimum", "special", "sqrt", "where"]
+__all__ = ["abs", "clip", "exp", "log", "log1p", "maximum", "minimum", "rsqrt", "special", "sqrt", "where"]
 
 
 def maximum(values: Tensor, bound: Any) -> Tensor:

@@ -140,7 +140,8 @@ class Staging(Encoded):
 
     def _unscanned(self, matrix: np.ndarray, scale: float, low: float, high: float, is_grey: bool) -> Rows:
         """What a recorded step takes for granted must hold for all rows to come."""
-        return self._scan(matrix, scale)._replace(low=low, high=high, is_grey=is_grey)
+        rows = self._scan(matrix, scale)
+        return rows._replace(source=rows.source.without_bits(), low=low, high=high, is_grey=is_grey)
 
 
 def rows_for_others(X: Any, table: Encoded) -> Any:

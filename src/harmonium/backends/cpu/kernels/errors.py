@@ -9,7 +9,7 @@ from harmonium.backends.cpu.compiler import Floats3, Kernel, inline
 from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.products import multiply
 from harmonium.backends.cpu.kernels.updates import Ascent, _sum_of_rows, ascend, copy_transposed
-from harmonium.backends.cpu.lanes import WIDTH, lanewise, load, nonzero, prefetch_to_write, stack_array, store
+from harmonium.backends.cpu.lanes import WIDTH, flat, lanewise, load, nonzero, prefetch_to_write, stack_array, store
 from harmonium.backends.cpu.philox import uniform
 from harmonium.formulas import dropout
 
@@ -63,7 +63,8 @@ def follow_errors(
     block, band = task // n_bands, task % n_bands
     first, last = band * WIDTH, min((band + 1) * WIDTH, n_inputs)
     n_rows, tile, sums = rows_at(errors.sizes, step), errors.values[block], _square_tile()
-    multiply(sums, inputs, step, first, last, tile, n_rows, errors.n_units - block * WIDTH)
+    ahead = flat(weights.means[block : block + 1])[first * WIDTH : last * WIDTH]
+    multiply(sums, inputs, step, first, last, tile, n_rows, errors.n_units - block * WIDTH, ahead)
 
     rate, momentum = weights.rates[step % len(weights.rates)], weights.momenta[step % len(weights.momenta)]
     for k in range(last - first):

@@ -135,7 +135,8 @@ def _sweep(
                     _to_bits(x, n_units, block, drawn.bits, group)
                 _add_block_of_fields(f, ready >> 6, drawn, dense, like, step, group)
             else:
-                add_product(f[ready:], base[:0], dense, step, ready, min(ready + _PANEL, n_units), x, n_units, n_rows)
+                stop, nothing = min(ready + _PANEL, n_units), base[:0]
+                add_product(f[ready:], nothing, dense, step, ready, stop, x, n_units, n_rows, nothing)
             ready, since = min(ready + (WIDTH if drawn.kind == BINARY else _PANEL), n_units), first
         peak = splat(-np.inf)
         for unit in range(first, last):
@@ -195,7 +196,8 @@ def _add_block_of_fields(
 ) -> None:
     """As between layers, so that units that are off cost little or nothing."""
     first, last, sums = group * WIDTH, min((group + 1) * WIDTH, rows_at(like.sizes, step)), _square_tile()
-    couplings = dense.values[block * dense.block_size : (block + 1) * dense.block_size].reshape(-1, WIDTH)
+    blocks = dense.values[block * dense.block_size : (block + 2) * dense.block_size]
+    couplings, ahead = blocks[: dense.block_size].reshape(-1, WIDTH), blocks[dense.block_size :]
     drawn.prepared[drawn.thread, first >> 2] = 0  # The states have changed within the step.
-    multiply(sums, drawn, step, first, last, couplings, like.n_units, like.n_units - block * WIDTH)
+    multiply(sums, drawn, step, first, last, couplings, like.n_units, like.n_units - block * WIDTH, ahead)
     add_transposed(f[block * WIDTH :], sums)

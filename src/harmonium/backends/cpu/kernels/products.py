@@ -15,7 +15,18 @@ from harmonium.backends.cpu.calls import call
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline
 from harmonium.backends.cpu.kernels.factors import FROM_EARLIER, Factor, offset_of, remember_bits
 from harmonium.backends.cpu.kernels.routes import LISTED, MIXED, ROUNDED, SHORT_LISTS, WHOLE, choose_route
-from harmonium.backends.cpu.lanes import STRIP, WIDTH, load, load_strip, prefetch, splat, stack_array, store, zero_strip
+from harmonium.backends.cpu.lanes import (
+    STRIP,
+    WIDTH,
+    flat,
+    load,
+    load_strip,
+    prefetch,
+    splat,
+    stack_array,
+    store,
+    zero_strip,
+)
 
 _GROUPS = 4 * WIDTH // STRIP  # Of four rows each. Their table fills half of the nearest cache.
 _table_of_sums = stack_array(types.float32, 16 * _GROUPS, STRIP)
@@ -35,25 +46,27 @@ def add_product(
     right: Floats2,
     depth: int,
     width: int,
+    ahead: Floats1,
     block: int = 0,
 ) -> None:
     """out[k] = start + Σᵢ left[first + k, i] · right[i], for i below `depth`.
 
     A line goes on from what `out` holds if `start` is empty or the line lists flips. Lanes from `width` on are
     padding, and may be skipped. `block` numbers `right` among the weights, so that its rounded copy is found again.
+    `ahead` is what the thread will read next, which the rounded routes fetch while they add.
     """
-    call(left.product, step, block, left.thread, (out, start, left, first, last, right, depth, width))
+    call(left.product, step, block, left.thread, (out, start, left, first, last, right, depth, width, ahead))
 
 
 @inline
 def multiply(
-    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int
+    out: Floats2, left: Factor, step: int, first: int, last: int, right: Floats2, depth: int, width: int, ahead: Floats1
 ) -> None:
     """Fill 64 lines of `out` with the product alone. Lines from `last` on are zero."""
     for k in range(min(last - first, WIDTH - 1), WIDTH):
         store(splat(0.0), out, k)
     zeros = out[WIDTH - 1]  # Read before any line is written.
-    add_product(out, zeros, left, step, first, last, right, depth, width)
+    add_product(out, zeros, left, step, first, last, right, depth, width, ahead)
 
 
 @Kernel
@@ -68,6 +81,7 @@ def product(
     right: Floats2,
     depth: int,
     width: int,
+    ahead: Floats1,
 ) -> None:
     """What `add_product` calls. Each thread makes the lines ready once in a step."""
     route, is_new, origin = WHOLE, False, load(start) if len(start) else splat(0.0)
@@ -77,7 +91,7 @@ def product(
             left.prepared[left.thread, first >> 2] = 8 * (step + 1) + choose_route(left, step, first, last, depth)
         route = left.prepared[left.thread, first >> 2] & 7
     if route == SHORT_LISTS:
-        arguments = out, start, left, is_new, first, last, right, depth
+        arguments = out, start, left, is_new, first, last, right, depth, ahead
         call(left.rounded.product_by_lists, step, block, left.thread, arguments)
         return
     if route in (LISTED, MIXED):
@@ -88,7 +102,7 @@ def product(
         for k in range(last - first):
             store(origin, out, k)
     if route == ROUNDED:
-        call(left.rounded.product, step, 0, left.thread, (out, left, is_new, first, last, right, depth))
+        call(left.rounded.product, step, 0, left.thread, (out, left, is_new, first, last, right, depth, ahead))
     elif left.kind == BINARY or route == MIXED:
         bits = left.turned[left.thread] if left.transposed or route == MIXED else left.bits
         for lane in range(0, min(width, WIDTH), STRIP):
@@ -193,7 +207,7 @@ def add_field(
     if first >= last:
         return
     start = bias[block, 0] if len(bias) else out.values[block, 0, :0]
-    width = out.n_units - block * WIDTH
-    add_product(out.values[block, first:], start, left, step, first, last, weights[block], depth, width, block)
+    width, ahead = out.n_units - block * WIDTH, flat(weights[block + 1 : block + 2])
+    add_product(out.values[block, first:], start, left, step, first, last, weights[block], depth, width, ahead, block)
     if block == 0:
         remember_bits(left, step, first, last)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from harmonium.backends.cpu.buffers import BINARY, MOST_TILE_ROWS, first_bits
-from harmonium.backends.cpu.compiler import Floats2, Kernel, Words2, inline, routine
+from harmonium.backends.cpu.compiler import Floats1, Floats2, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import PIECE, Factor, needs_rounding, offset_of
 from harmonium.backends.cpu.kernels.updates import transpose_tile
 from harmonium.backends.cpu.lanes import (
@@ -57,7 +57,16 @@ _ONE = np.uint64(1)
 
 @Kernel
 def rounded_product(
-    step: int, _task: int, out: Floats2, left: Factor, is_new: bool, first: int, last: int, right: Floats2, depth: int
+    step: int,
+    _task: int,
+    out: Floats2,
+    left: Factor,
+    is_new: bool,
+    first: int,
+    last: int,
+    right: Floats2,
+    depth: int,
+    later: Floats1,
 ) -> None:
     """Add it to `out`. Neighbouring tasks often need the same piece, so the last one is kept."""
     if is_new and left.kind != BINARY:
@@ -68,7 +77,7 @@ def rounded_product(
         rows = right[start : min(start + PIECE, depth)]
         if needs_rounding(held, step, rows):
             _round_piece(piece, rows, left.kind == BINARY)
-        ahead = right[start + len(rows) :]
+        ahead = flat(right[start + PIECE : depth]) if start + PIECE < depth else later
         if left.kind == BINARY:
             _add_by_tables(out, bits[start >> 6 : (start + len(rows) + 63) >> 6], first, last, piece, len(rows), ahead)
         else:
@@ -81,10 +90,11 @@ def _rounded_states(left: Factor) -> tuple[Floats2, Any, Any]:
 
 
 @inline
-def _fetch_ahead(rows: Floats2, line: int) -> None:
+def _fetch_ahead(ahead: Floats1, line: int) -> None:
     """A hundred lines fetch about the next piece."""
-    for part in range(5):
-        prefetch(rows, 0, (5 * line + part) * 16)
+    if 5 * 16 * line < len(ahead):
+        for part in range(5):
+            prefetch(ahead, (5 * line + part) * 16)
 
 
 @routine
@@ -112,7 +122,7 @@ def _pair_rows(pairs: Floats2, rows: Floats2, scale: Any) -> None:
 
 @routine
 def _add_by_tables(
-    out: Floats2, bits: Words2, first: int, last: int, piece: Floats2, depth: int, ahead: Floats2
+    out: Floats2, bits: Words2, first: int, last: int, piece: Floats2, depth: int, ahead: Floats1
 ) -> None:
     table, sums_of, entries = _table_of_sums(), _partial_sums(), flat(piece)
     for start in range(0, depth, 4 * _GROUPS):
@@ -141,7 +151,7 @@ def _add_by_tables(
 
 @routine
 def _add_by_pairs(
-    out: Floats2, left: Factor, number: int, first: int, last: int, piece: Floats2, ahead: Floats2
+    out: Floats2, left: Factor, number: int, first: int, last: int, piece: Floats2, ahead: Floats1
 ) -> None:
     """Two rows at a time, wherever either state is not zero. As with floats, up to three unused lines come along."""
     pairs, steps, in_use = _rounded_states(left)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from scipy import sparse
 
-from harmonium.backends.cpu.buffers import BINARY, ROW_GROUP, States, first_bits, lanes_of, rows_at
+from harmonium.backends.cpu.buffers import BINARY, ROW_GROUP, States, first_bits, lanes_of, n_groups, rows_at
 from harmonium.backends.cpu.compiler import (
     Bytes2,
     Doubles1,
@@ -18,6 +18,7 @@ from harmonium.backends.cpu.compiler import (
     Kernel,
     Longs1,
     Longs2,
+    Words2,
     inline,
 )
 from harmonium.backends.cpu.lanes import (
@@ -32,17 +33,23 @@ from harmonium.backends.cpu.lanes import (
     splat,
     stack_array,
     store,
+    where,
 )
 from harmonium.backends.cpu.philox import uniform
 
 SCAN_ROWS = 64
+FLOATS_PER_TOUCH, _FLOATS_PER_PAGE = 2**22, 2**10
 _one_block = stack_array(types.float32, WIDTH)
 _NO_DENSE: Any = [np.empty((0, 0), dtype) for dtype in (np.float32, np.float64, np.uint8)]
 _NO_CSR: Any = [np.empty(0, dtype) for dtype in (np.int64, np.int32, np.float32)]
+_NO_BITS = np.empty((0, 0), np.uint64)
 
 
 class Source(NamedTuple):
-    """A matrix in one of four forms; the other three are empty. Values are divided by `scale`."""
+    """A matrix in one of four forms; the other three are empty. Values are divided by `scale`.
+
+    `bits` is a copy of a matrix that holds only 0 and 1, which is far less to read; else it is empty.
+    """
 
     n_columns: int
     scale: float
@@ -52,6 +59,7 @@ class Source(NamedTuple):
     row_starts: Longs1
     columns: Ints1
     entries: Floats1
+    bits: Words2 = _NO_BITS  # By row, and then by block.
 
     @classmethod
     def of(cls, matrix: Any, scale: float) -> Source:
@@ -63,6 +71,15 @@ class Source(NamedTuple):
         with np.errstate(over="ignore"):  # The scan reports what became infinite.
             compressed: Any = [np.ascontiguousarray(part, empty.dtype) for part, empty in parts]
         return cls(matrix.shape[1], scale, *_NO_DENSE, *compressed)
+
+    def room_for_bits(self, n_rows: int) -> Words2:
+        """None at all where they would be no great saving."""
+        n_blocks = n_groups(self.n_columns, WIDTH)
+        n_bytes = self.singles.nbytes + self.doubles.nbytes + self.octets.nbytes + 2 * self.entries.nbytes
+        return np.zeros((n_rows, n_blocks), np.uint64) if 4 * 8 * n_rows * n_blocks <= n_bytes else _NO_BITS
+
+    def without_bits(self) -> Source:
+        return self._replace(bits=_NO_BITS)
 
 
 @inline
@@ -118,9 +135,12 @@ def _prefetch(source: Source, row: int, block: int) -> None:
 
 @Kernel
 def scan_rows(
-    step: int, task: int, source: Source, directions: Floats3, fingerprints: Doubles1, extremes: Floats2
+    step: int, task: int, source: Source, directions: Floats3, fingerprints: Doubles1, extremes: Floats2, bits: Words2
 ) -> None:
-    """Project each row on `directions`. Per task, find min(x, 0), max(x, 0) and the largest min(x, 1 − x)."""
+    """Project each row on `directions`, and mark its ones in `bits` unless that is empty.
+
+    Per task, find min(x, 0), max(x, 0) and the largest min(x, 1 − x).
+    """
     spare = _one_block()
     low = high = grey = splat(0.0)
     for row in range(task * SCAN_ROWS, min((task + 1) * SCAN_ROWS, len(fingerprints))):
@@ -130,6 +150,8 @@ def scan_rows(
             x, entry = _fetch(source, row, block, entry, spare)
             fingerprint += precise_dot(x, load(directions, block))
             low, high, grey = minimum(low, x), maximum(high, x), maximum(grey, minimum(x, splat(1.0) - x))
+            if len(bits):
+                bits[row, block] = at_most(splat(1.0), x)
             block = _next_block(source, row, block, entry, len(directions))
         fingerprints[row] = fingerprint
     extremes[task, 0], extremes[task, 1], extremes[task, 2] = (-largest(low * -1.0), largest(high), largest(grey))
@@ -144,6 +166,13 @@ def read_rows(
     batch = batches[step % len(batches)]
     for row in range(task * ROW_GROUP, min((task + 1) * ROW_GROUP, rows_at(out.sizes, step))):
         entry = 0
+        if len(source.bits):
+            prefetch(source.bits, batch[min(row + 4, len(batch) - 1)], 0)
+            for block in range(len(out.bits)):
+                out.bits[block, row] = word = source.bits[batch[row], block]
+                if out.kind != BINARY:
+                    store(where(word, 1.0, 0.0), out.values, block, row)
+            continue
         for block in range(len(out.bits)):
             _prefetch(source, batch[min(row + 2, len(batch) - 1)], block)
             x, entry = _fetch(source, batch[row], block, entry, spare)
@@ -156,6 +185,13 @@ def read_rows(
             else:
                 low, high, flips = splat(0.5), x, np.uint64(0)
             out.bits[block, row] = at_most(low, high) ^ flips
+
+
+@Kernel
+def touch_pages(step: int, task: int, out: Floats1, n_tasks: int) -> None:
+    first = (step * n_tasks + task) * FLOATS_PER_TOUCH
+    for at in range(first, min(first + FLOATS_PER_TOUCH, len(out)), _FLOATS_PER_PAGE):
+        out[at] = 0
 
 
 @Kernel

@@ -18,11 +18,12 @@ from harmonium.backends.cpu.kernels.factors import (
     Factor,
     needs_rounding,
 )
-from harmonium.backends.cpu.lanes import WIDTH, absolute, load, maximum, splat, store
+from harmonium.backends.cpu.lanes import WIDTH, absolute, load, maximum, prefetch, splat, store
 from harmonium.backends.cpu.set_bits import append_set_bits
 from harmonium.backends.cpu.shorts import HALF, add_folded, as_floats, folded, load_folded, no_sums, plus, scale_for
 
 _AT_ONCE = 4
+_FETCHED_PER_ENTRY = 16 // _AT_ONCE  # A cache line at once.
 _LARGEST = 2**15 // _AT_ONCE - 2
 # What comes before the folded rows: each column's step and total, and the row of zeros that pads lists.
 _STEPS, _TOTALS, _ZEROS = 0, WIDTH, (SHORTS_HEAD - 1) * HALF
@@ -41,6 +42,7 @@ def product_by_short_lists(
     last: int,
     right: Floats2,
     depth: int,
+    ahead: Floats1,
 ) -> None:
     """Each line adds one list of rows to its origin, and takes off another."""
     if is_new:
@@ -50,22 +52,27 @@ def product_by_short_lists(
     shorts = kept.blocks[left.thread, slot]
     if needs_rounding(kept.held[left.thread, slot], 0 if kept.is_fixed else step, right):
         _round_rows(shorts, right[:depth])
+    elif not left.transposed:  # The next weights will be rounded already, too.
+        ahead = ahead[:0]
     positions, middles = left.positions[left.thread, first:last], left.rounded.middles[left.thread, first:last]
     ends, origins = left.counts[left.thread, first:last], left.origins[left.thread, first:last]
     steps, origin = load(shorts, _STEPS), load(start) if len(start) else splat(0.0)
     for k in range(len(ends)):
-        sums = _sum_of(shorts, positions[k], 0, middles[k]) * steps
+        sums = _sum_of(shorts, positions[k], 0, middles[k], ahead) * steps
+        ahead = ahead[middles[k] * _FETCHED_PER_ENTRY :]
         if origins[k] != FROM_NONE:
-            sums -= _sum_of(shorts, positions[k], middles[k], ends[k]) * steps
+            sums -= _sum_of(shorts, positions[k], middles[k], ends[k], ahead[:0]) * steps
             if origins[k] == FROM_ALL:
                 sums += load(shorts, _TOTALS)
         store(sums + (origin if len(start) and origins[k] != FROM_EARLIER else load(out, k)), out, k)
 
 
 @inline
-def _sum_of(shorts: Floats1, positions: Ints1, start: int, stop: int) -> Any:
+def _sum_of(shorts: Floats1, positions: Ints1, start: int, stop: int, ahead: Floats1) -> Any:
     sums, at = no_sums(), np.uintp(start)
     while at < np.uintp(stop):
+        if at * np.uintp(_FETCHED_PER_ENTRY) < np.uintp(len(ahead)):
+            prefetch(ahead, at * np.uintp(_FETCHED_PER_ENTRY))
         four = load_folded(shorts, positions[at])
         for k in range(1, _AT_ONCE):
             four = plus(four, load_folded(shorts, positions[at + np.uintp(k)]))

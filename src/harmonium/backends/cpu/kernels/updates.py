@@ -11,6 +11,7 @@ from harmonium.backends.cpu.kernels.products import multiply
 from harmonium.backends.cpu.lanes import (
     WIDTH,
     Lanes,
+    flat,
     lanewise,
     load,
     prefetch_to_write,
@@ -123,12 +124,15 @@ def update_weights(
 
     data_means, model_means = data_above.values[block], model_above.values[block]
     data_sums, model_sums, width = _square_tile(), _square_tile(), above.n_units - block * WIDTH
-    multiply(data_sums, data_below, step, first, last, data_means, n_data, width)
-    multiply(model_sums, model_below, step, first, last, model_means, n_model, width)
+    at = (block * weights.values.shape[1] + first) * WIDTH
+    means = flat(weights.means)[at : at + WIDTH**2]
+    others = flat(weights.squares if len(weights.squares) else weights.values)[at : at + WIDTH**2]
+    multiply(data_sums, data_below, step, first, last, data_means, n_data, width, means)
+    multiply(model_sums, model_below, step, first, last, model_means, n_model, width, others)
     if conditional:
         first_across, last_across = block * WIDTH, min((block + 1) * WIDTH, above.n_units)
-        across = _square_tile()
-        multiply(across, model_below, step, first_across, last_across, model_above.values[band], n_model, last - first)
+        across, above_band = _square_tile(), model_above.values[band]
+        multiply(across, model_below, step, first_across, last_across, above_band, n_model, last - first, means[:0])
         add_transposed(model_sums, across)
     data_share = (2 if conditional else 1) / n_data
 

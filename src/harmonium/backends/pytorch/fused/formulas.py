@@ -34,7 +34,7 @@ def _log1p(values: tl.tensor) -> tl.tensor:
 
 
 def _function(_: Any, name: str) -> Any:
-    if name not in ("abs", "clip", "exp", "log", "log1p", "maximum", "minimum", "sqrt", "where"):
+    if name not in ("abs", "clip", "exp", "log", "log1p", "maximum", "minimum", "rsqrt", "sqrt", "where"):
         raise AttributeError(name)
     return {"clip": _clip, "log1p": _log1p}.get(name) or getattr(tl, name)
 
