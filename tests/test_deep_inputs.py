@@ -54,7 +54,7 @@ def test_a_table_of_frequencies_loses_no_row_to_validation():
 
 
 def test_whole_weights_put_no_held_out_row_into_training(monkeypatch):
-    monkeypatch.setattr("harmonium.estimators.deep.Trainer", trainer := mock.Mock(side_effect=InterruptedError))
+    monkeypatch.setattr("harmonium.estimators.deep_stages.Trainer", trainer := mock.Mock(side_effect=InterruptedError))
     rng = np.random.default_rng(0)
     with pytest.raises(InterruptedError):
         hm.DeepRegressor(pretraining=None).fit(

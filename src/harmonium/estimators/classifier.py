@@ -144,7 +144,7 @@ class DeepClassifier(ClassifierMixin, DeepPredictor):
         else:
             super()._fine_tune(call)
 
-    def _with_right_shares(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
+    def _calibrated(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
         """Other biases would change the predictions. So this only keeps some states of each class, to sample from."""
         assert call.targets is not None
         backend, rows = self._backend(), call.some_rows

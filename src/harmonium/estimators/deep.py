@@ -2,25 +2,18 @@
 
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from harmonium.backends import Rows, current_ranks
-from harmonium.data.columns import is_whole
-from harmonium.data.encoding import Encoded
-from harmonium.data.frames import frame_library
+from harmonium.backends import current_ranks
 from harmonium.data.large.staging import Staging, rows_for_others
-from harmonium.data.table import ROUNDING
 from harmonium.data.targets import labelled_weights
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.annealed import states_or_warning
-from harmonium.estimators.checkpoint import Checkpoint, Stages, stage_of
+from harmonium.estimators.checkpoint import Checkpoint, Stages
 from harmonium.estimators.checks import (
     check_choice,
     check_count,
@@ -32,35 +25,25 @@ from harmonium.estimators.checks import (
     is_auto,
 )
 from harmonium.estimators.deep_call import Call
-from harmonium.estimators.editable import EditableModel, unshared
-from harmonium.estimators.generative import GenerativeModel
+from harmonium.estimators.deep_stages import StagedModel
+from harmonium.estimators.editable import unshared
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.stacking import complete_stack, train_stack
-from harmonium.learning.backpropagation import Backpropagation
-from harmonium.learning.calibration import calibrated
 from harmonium.learning.epochs import Pool
-from harmonium.learning.livening import livened
-from harmonium.learning.plan import Plan
-from harmonium.learning.state import RunState, TrainingState
-from harmonium.learning.trainer import StepMaker, Trainer
-from harmonium.learning.up_down import UpDown
-from harmonium.likelihood.belief import belief_samples, labelled_samples, top_annealer
-from harmonium.likelihood.modes import can_find_modes
+from harmonium.learning.state import TrainingState
+from harmonium.likelihood.belief import belief_samples, labelled_samples
 from harmonium.model.belief_network import BeliefNetwork
-from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.machine import Machine
 from harmonium.model.network import Network
 from harmonium.sampling.base_rates import column_means
-from harmonium.sampling.forward import forward_draws, forward_means
+from harmonium.sampling.forward import forward_means
 
-_LARGEST_CLIPPED_SHARE = 0.25
 _BYTES_PER_WEIGHT = 10 * 4  # In training: two directions, their sums and their copies.
 
 
-class DeepModel(EditableModel):
+class DeepModel(StagedModel):
     hidden_layer_sizes_: tuple[int, ...]
-    base_rates_: np.ndarray
-    input_model_: GenerativeModel | None  # The lowest pretrained machine, which fills gaps.
 
     def __init__(
         self,
@@ -263,110 +246,6 @@ class DeepModel(EditableModel):
         states = states_or_warning(*draw(self._backend(), belief, n_samples, n_steps, anchors, seed))
         return self.encoding_.decode(states, states=True)
 
-    def _keep_input_model(self, model: Any) -> None:
-        model._training = model._outer_encoding = model.checkpoint = None
-        model._stops_early = False
-        self.input_model_ = model
-
-    def _borrowed(self, model: Any) -> Any:
-        """An inner estimator under this one's present settings."""
-        view = object.__new__(type(model))
-        view.__dict__.update(vars(model), device=self.device, n_threads=self.n_threads, random_state=self.random_state)
-        return view
-
-    def _encode_inputs(self, X: Any) -> Encoded:
-        """For a pass through the network. A scaler that put the training rows in [0, 1] lets new ones overshoot."""
-        check_is_fitted(self)
-        try:
-            return self._encode(X)
-        except ValueError:
-            encoding, is_dense = self.encoding_, isinstance(X, np.ndarray) or frame_library(X) == "pandas"
-            is_plain = is_dense and X.shape[1:] == (encoding.n_columns,) and encoding.takes_shades
-            if not (is_plain and encoding.pixel_scale == 1 and (n_cells := _count_overshoots(np.asarray(X)))):
-                raise
-        warn_of_clipping(n_cells, "outside [0, 1], the range of the training rows")
-        return self._encode(X.clip(0, 1))
-
-    def _filled(self, table: Encoded) -> Rows:
-        """The table's states. A gap gets its mean under the input model, or without one its column's mean."""
-        if table.gaps is None:
-            return table.rows
-        if self.input_model_ is None:
-            states = forward_means(self._backend(), Network.of_inputs(self.encoding_.units), table.rows)
-            return self._backend().rows(np.where(table.gaps, self.base_rates_.astype(np.float32), states))
-        model = self._borrowed(self.input_model_)
-        return self._backend().rows(model._infer(model._on_device(), self._rows(table), VISIBLE).means[VISIBLE])
-
-    def _livened(self, call: Call, network: Network, derive: Callable[[Encoded], Rows]) -> Network:
-        return livened(self._backend(), network, *call.some_inputs(self._backend(), derive), call.seed)
-
-    def _held_out_count(self, call: Call) -> int:
-        return defaults.held_out_count(None, call.fixed, len(call.pool))
-
-    def _backpropagation_plan(self, call: Call, network: Network, n_rows: int) -> Plan:
-        return deep_defaults.backpropagation_plan(call.fixed, network, n_rows, streaming=call.streaming)
-
-    def _backpropagate(
-        self, call: Call, network: Network, inputs: Rows, targets: Rows, dropout: Sequence[float], *, is_last: bool
-    ) -> Any:
-        n_held_out = self._held_out_count(call)
-        n_rows = len(call.pool) - n_held_out
-        plan = self._backpropagation_plan(call, network, n_rows)
-        step = partial(Backpropagation, self._backend(), inputs, targets, dropout)
-        return self._run_stage(call, Backpropagation.title, step, network, plan, n_held_out, is_last)
-
-    def _run_up_down(self, call: Call, belief: BeliefNetwork, *, is_last: bool) -> Any:
-        """With labels, the recognition network stays as backpropagation left it."""
-        if call.is_interrupted:
-            return call.networks.get(UpDown.title, belief)
-        n_held_out = defaults.held_out_count(None, {"validation_fraction": 0} | call.fixed, len(call.pool))
-        n_rows, labels = len(call.pool) - n_held_out, call.targets if belief.has_labels else None
-        plan = deep_defaults.up_down_plan(call.fixed, belief.top, n_rows, streaming=call.streaming)
-        plan = replace(plan, calibrates=(plan.calibrates or belief.has_labels) and is_last)
-        step = partial(UpDown, self._backend(), call.inputs(self._filled), labels, labels is None)
-        return self._run_stage(call, UpDown.title, step, belief, plan, n_held_out, is_last)
-
-    def _with_right_shares(self, call: Call, belief: BeliefNetwork, seed: int) -> tuple[Any, np.ndarray | None]:
-        if not can_find_modes(annealer := top_annealer(self._backend(), belief), 1):
-            return belief, None
-        rows = call.inputs(self._filled)
-        states = forward_draws(self._backend(), belief.recognition, rows, [seed], call.some_rows)
-        top, anchors = calibrated(annealer, states, seed)
-        return replace(belief, top=top), anchors
-
-    def _run_stage(
-        self, call: Call, name: str, step: Callable[..., Any], model: Any, plan: Plan, n_held_out: int, is_last: bool
-    ) -> Any:
-        """Train `model`, and return the result. The last stage also keeps this estimator up to date."""
-        state, run, earlier = self._training or TrainingState(call.seed), RunState(), self.history_
-        state = state if self.random_state is None else replace(state, seed=call.seed)
-        checkpoint = Checkpoint(stage, {}) if (stage := stage_of(call.stages, name)) else None
-        if checkpoint and (saved := checkpoint.read()):
-            model, earlier = model.with_parameters(saved["parameters"]), saved["earlier"]
-            state, run = TrainingState(**saved["training"]), RunState(**saved["checkpoint"]["run"])
-        make_step: StepMaker = partial(step, model)
-        trainer = Trainer(make_step, *call.pool.split(n_held_out, state.seed), plan, state, run)
-        is_done = run.is_finished
-
-        def adopt() -> None:
-            nonlocal model, state, is_done
-            if not is_done:
-                model, state = self._snapshot(trainer, partial(self._with_right_shares, call))
-                is_done = run.is_finished
-            # A finished schedule starts afresh, so only a stream needs the optimiser's sums again.
-            without_sums = state if call.streaming else replace(state, moments=[], moments_since=state.n_updates)
-            state = without_sums if run.is_finished else state
-            call.networks[name] = model
-            if is_last:
-                self._set_model(model)
-                self._training, self.history_ = without_sums, earlier + run.records
-
-        def describe() -> dict[str, Any]:
-            return {"parameters": model.parameters, "training": vars(state), "earlier": earlier}
-
-        self._drive(trainer, checkpoint, adopt, describe)
-        return model
-
     def __sklearn_is_fitted__(self) -> bool:
         return has_learned(self)
 
@@ -398,17 +277,3 @@ class DeepModel(EditableModel):
 
     def _input_model_class(self) -> Any:
         return RBM
-
-
-def warn_of_clipping(n_cells: int, where: str) -> None:
-    message = f"{n_cells:,} cells lie {where}, and are clipped. To extrapolate, fit with visible='gaussian'."
-    warnings.warn(message, stacklevel=5)
-
-
-def _count_overshoots(values: np.ndarray) -> int:
-    """Zero where the values are on another scale altogether, such as 0 to 255 or ±1, which stays an error."""
-    if values.dtype.kind != "f":
-        return 0
-    outside = values[(values < -ROUNDING) | (values > 1 + ROUNDING)]
-    is_other_scale = len(outside) > _LARGEST_CLIPPED_SHARE * values.size or is_whole(outside)
-    return 0 if is_other_scale or np.isinf(outside).any() else len(outside)

@@ -198,12 +198,10 @@ class RBM(ShallowModel):
             plan = replace(plan, calibrates=plan.stops_early and plan.rate_decays)  # Both are left to us.
         return plan, n_held_out
 
-    def _with_right_shares(
-        self, rows: Rows, pool: Pool, machine: Machine, seed: int
-    ) -> tuple[Machine, np.ndarray | None]:
+    def _calibrated(self, rows: Rows, pool: Pool, machine: Machine, seed: int) -> tuple[Machine, np.ndarray | None]:
         """Between real layers, what needs correcting is the spread of the one mode."""
         if machine.has_discrete_layer:
-            return super()._with_right_shares(rows, pool, machine, seed)
+            return super()._calibrated(rows, pool, machine, seed)
         subset = pool.spread(_ROWS_FOR_COVARIANCE)
         states = self._complete_states(DeviceMachine(self._backend(), machine), rows, subset)
         return with_finite_weights(machine, states), None

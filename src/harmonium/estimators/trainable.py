@@ -217,7 +217,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
             nonlocal is_done
             if is_done:
                 return
-            machine, state = self._snapshot(trainer, partial(self._with_right_shares, rows, trainer.epochs.pool))
+            machine, state = self._snapshot(trainer, partial(self._calibrated, rows, trainer.epochs.pool))
             is_done = trainer.run.is_finished
             self._set_machine(self._finished(machine) if is_done else machine)
             is_exact = is_done or all(change.is_none for change in self._changes(machine))
@@ -228,9 +228,7 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
         self._drive(trainer, checkpoint, adopt, self._document)
 
-    def _with_right_shares(
-        self, rows: Rows, pool: Pool, machine: Machine, seed: int
-    ) -> tuple[Machine, np.ndarray | None]:
+    def _calibrated(self, rows: Rows, pool: Pool, machine: Machine, seed: int) -> tuple[Machine, np.ndarray | None]:
         """Also a visible state in each mode, if there are several."""
         # Between two layers of real units, Z may be infinite.
         if not machine.has_discrete_layer:
