@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from oracle import Oracle, random_parameters
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 import harmonium as hm
 
@@ -56,6 +56,19 @@ def test_models_of_several_blocks_match_the_formulas():
     by_flips = sum(np.log(expit(free_energy(v ^ flip) - free_energy(v))) for flip in np.eye(150, dtype=int))
     np.testing.assert_allclose(model.free_energy(v), free_energy(v), atol=1e-4)
     np.testing.assert_allclose(model.pseudo_likelihood(v), by_flips, atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [0.3, 5, 15, 60])
+def test_wide_layers_of_mixed_sites_are_summed_out(scale):
+    rng, widths = np.random.default_rng(0), [1, 2, 1, 3, 7, 1, 3] * 9
+    weights, a, b = (scale * rng.normal(size=shape) for shape in [(sum(widths), 9), sum(widths), 9])
+    h = np.arange(2**9)[:, None] >> np.arange(9) & 1
+    sites = np.split(a + h @ weights.T, np.cumsum(widths)[:-1], axis=1)
+    sums = [np.logaddexp(0, site[:, 0]) if site.shape[1] == 1 else logsumexp(site, axis=1) for site in sites]
+    visible = ["binary" if width == 1 else "categorical" for width in widths]
+    categories = [list(range(width)) if width > 1 else None for width in widths]
+    model = hm.RBM.from_parameters(weights, a, b, visible=visible, categories=categories)
+    assert model.log_partition("exact").value == pytest.approx(logsumexp(h @ b + sum(sums)), rel=1e-12)
 
 
 def test_enumeration_in_pieces_adds_up():

@@ -8,11 +8,13 @@ import numpy as np
 
 from harmonium.formulas.units import BINARY, Units
 from harmonium.likelihood.estimate import Estimate
-from harmonium.model.machine import Layer, Machine
+from harmonium.likelihood.summed_layer import SummedLayer
+from harmonium.model.machine import Machine
 
-_TERMS_AT_ONCE = 2**15  # Small enough to stay in the cache.
-_MOST_INNER_STATES = 2**10
-_LARGEST_EXPONENT = 700
+# The most inner and outer states in a piece, which stays in the cache. Sums over layers need room there, too.
+_PLAIN_PIECE, _SUMMING_PIECE = (2**10, 2**5), (2**8, 2**5)
+_MOST_FIELDS = 2**18
+_STATES_AT_ONCE = 2**10
 
 
 def n_terms(machine: Machine) -> float:
@@ -39,9 +41,12 @@ class Listing:
         self._summed = [layers[k] for k in summed]
 
         sites = [values for k in listed for values in _site_values(layers[k].units)]
-        self._width = max(1, self._weights.shape[1])
-        limit = min(_MOST_INNER_STATES, _TERMS_AT_ONCE // self._width)
-        n_inner = int(np.searchsorted(np.cumsum(np.log([len(values) for values in sites])), np.log(limit + 0.5)))
+        most_rows = max(1, _MOST_FIELDS // max(1, self._weights.shape[1]))
+        limit, self._at_once = (min(count, most_rows) for count in (_SUMMING_PIECE if summed else _PLAIN_PIECE))
+        log_counts = np.cumsum(np.log([len(values) for values in sites]))
+        if summed and sites:  # Each part needs a table, and those are smallest if the parts are alike.
+            limit = min(limit, int(2 * np.exp(log_counts[-1] / 2)))
+        n_inner = int(np.searchsorted(log_counts, np.log(limit + 0.5)))
         self.inner = _states(sites[:n_inner], np.arange(math.prod(map(len, sites[:n_inner]))))
         self._outer_sites = sites[n_inner:]
 
@@ -50,44 +55,21 @@ class Listing:
         near, far = slice(self.inner.shape[1]), slice(self.inner.shape[1], None)
         inner_terms, ends = self._terms(self.inner, near), np.cumsum([0, *(layer.size for layer in self._summed)])
         summed = [
-            (_SummedLayer(layer, self.inner @ self._weights[near, first:last]), self._weights[far, first:last])
+            SummedLayer(layer, self.inner @ self._weights[near, first:last], self._weights[far, first:last])
             for layer, (first, last) in zip(self._summed, pairwise(ends), strict=True)
         ]
         between = self._couplings[far, near] @ self.inner.T
-        n_outer, at_once = (
-            math.prod(map(len, self._outer_sites)),
-            max(1, _TERMS_AT_ONCE // len(self.inner) // self._width),
-        )
-        for first in range(0, n_outer, _MOST_INNER_STATES):
-            states = _states(self._outer_sites, np.arange(first, min(first + _MOST_INNER_STATES, n_outer)))
+        n_outer, at_once = math.prod(map(len, self._outer_sites)), self._at_once
+        for first in range(0, n_outer, _STATES_AT_ONCE):
+            states = _states(self._outer_sites, np.arange(first, min(first + _STATES_AT_ONCE, n_outer)))
             for outer in np.split(states, range(at_once, len(states), at_once)):
                 log_weights = outer @ between + inner_terms + self._terms(outer, far)[:, None]
-                for layer, weights in summed:
-                    log_weights += layer.log_normalisers(outer @ weights)
+                for layer in summed:
+                    log_weights += layer.log_normalisers(outer)
                 yield outer, log_weights
 
     def _terms(self, states: np.ndarray, part: slice) -> np.ndarray:
         return states @ self._bias[part] + 0.5 * ((states @ self._couplings[part, part]) * states).sum(axis=1)
-
-
-class _SummedLayer:
-    """A layer whose fields are the sum of an inner state's part and an outer state's."""
-
-    def __init__(self, layer: Layer, inner_fields: np.ndarray) -> None:
-        self._layer, self._inner = layer, inner_fields + layer.bias
-        self._peak = np.abs(self._inner).max(initial=0) if layer.units.is_binary else np.inf
-        self._odds = np.exp(self._inner.clip(max=_LARGEST_EXPONENT))
-
-    def log_normalisers(self, outer_fields: np.ndarray) -> np.ndarray:
-        """Summed over the units, in shape (outer, inner)."""
-        layer, peak = self._layer, self._peak + np.abs(outer_fields).max(initial=0)
-        n_factors = _LARGEST_EXPONENT / (1 + peak)
-        if n_factors < 1:
-            return layer.units.log_normaliser(self._inner + outer_fields[:, None], layer.precision).sum(axis=-1)
-        # Odds multiply, and one logarithm serves as many factors as cannot overflow.
-        factors = self._odds * np.exp(outer_fields)[:, None]
-        factors += 1
-        return np.log(np.multiply.reduceat(factors, np.arange(0, layer.size, int(n_factors)), axis=-1)).sum(axis=-1)
 
 
 def all_states(units: Units) -> np.ndarray:
