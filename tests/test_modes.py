@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import comb, expit, logsumexp, softmax
 
 import harmonium as hm
@@ -152,3 +153,17 @@ def test_one_given_spin_tips_an_imported_magnet():
     exact = softmax(np.log(comb(59, n_up)) + coupling * totals**2 / 2 + field * totals) @ n_up / 59
     samples = magnet.sample(200, given=[-1] + [np.nan] * 59, random_state=0)
     assert np.mean(samples[:, 1:] > 0) == pytest.approx(exact, abs=0.08)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_known_cells_that_are_coupled_to_each_other_count_once(form):
+    coupling, field, n_up = 0.045, 0.08, np.arange(41)
+    magnet = hm.BoltzmannMachine.from_parameters(
+        None, np.full(60, field), None, visible_couplings=form(coupling * (1 - np.eye(60))), visible="spin"
+    )
+    totals = 2 * n_up - 40 - 2
+    exact = softmax(np.log(comb(40, n_up)) + coupling * totals**2 / 2 + field * totals) @ n_up / 40
+    rows = np.full((400, 60), np.nan)
+    rows[1:, :9], rows[1:, 9:20] = 1, -1  # They lean against the field.
+    assert np.mean(magnet.sample(400, given=rows, random_state=0)[1:, 20:] > 0) == pytest.approx(exact, abs=0.08)
+    assert magnet.impute(rows, probabilities=True)[1, 20:].mean() == pytest.approx(exact, abs=0.06)

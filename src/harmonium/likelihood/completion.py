@@ -5,16 +5,18 @@ mode, and a row's chain starts from one of those, chosen by its weight times the
 Throughout, `cells` has NaN in the gaps, and there are no runs in a model that is too large for the search.
 """
 
+import functools
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from harmonium.likelihood.equilibrium import weighted_runs
 from harmonium.likelihood.modes import find_modes
-from harmonium.model.machine import VISIBLE
+from harmonium.model.machine import VISIBLE, Layer
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.batches import pieces
 from harmonium.sampling.gaps import sampled_means
@@ -28,6 +30,7 @@ _SWEEPS_FOR_MEANS = 20  # To warm up, and again to average over. More chains hel
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 512  # For each row.
 _WORK_FOR_MEANS = 1e9  # Of one sweep of all chains.
 _CELLS_AT_ONCE = 2**18
+_FEWEST_CANDIDATES, _CANDIDATES_PER_CHAIN = 128, 16  # Runs that are weighed exactly for each row.
 
 
 def scouts(annealer: Annealer, cells: np.ndarray, starts: np.ndarray | None, seed: list[int]) -> np.ndarray:
@@ -46,7 +49,7 @@ class FreeRuns:
     states: list[np.ndarray]  # Of each layer.
     fields: np.ndarray  # On the visible units.
     log_normalisers: np.ndarray  # Of the visible sites.
-    site_starts: np.ndarray
+    visible: Layer
 
     @classmethod
     def from_starts(cls, annealer: Annealer, starts: np.ndarray, seed: list[int]) -> Self | None:
@@ -62,18 +65,54 @@ class FreeRuns:
         chains.program.run(0, 1)
         fields, visible = whole.numpy().astype(np.float64), machine.layout.layers[VISIBLE]
         normalisers = visible.units.log_normaliser(fields, visible.precision)
-        return cls(log_weights, states, fields, normalisers, visible.units.starts[:-1])
+        return cls(log_weights, states, fields, normalisers, visible)
 
     def chosen(self, cells: np.ndarray, count: int, generator: np.random.Generator) -> list[np.ndarray]:
         """The states of `count` runs for each row in turn, by systematic resampling."""
         n_runs, numbers = len(self.log_weights), []
         for piece in pieces(np.arange(len(cells)), 8 * n_runs):
-            known, is_known = np.nan_to_num(cells[piece]), ~np.isnan(cells[piece][:, self.site_starts])
-            chances = softmax(self.log_weights + known @ self.fields.T - is_known @ self.log_normalisers.T, axis=1)
-            # Each row's chances sum to one, so a single search through all of them serves.
-            places = (np.arange(len(piece) * count).reshape(-1, count) + generator.random((len(piece), 1))) / count
-            numbers.append(np.searchsorted(chances.cumsum(), places.ravel()) % n_runs)
+            known, is_known = np.nan_to_num(cells[piece]), ~np.isnan(cells[piece][:, self.visible.units.starts[:-1]])
+            logs = self.log_weights + known @ self.fields.T - is_known @ self.log_normalisers.T
+            if self.visible.couplings is None:
+                numbers.append(_resampled(logs, count, generator) % n_runs)
+                continue
+            # Through L, those fields hold the run's own values of the known cells. So they only make a wide shortlist.
+            listed = _resampled(logs / 2, max(_FEWEST_CANDIDATES, _CANDIDATES_PER_CHAIN * count), generator)
+            distinct, places = np.unique(listed, return_inverse=True)
+            rows, runs = np.divmod(distinct, n_runs)
+            exact = self.log_weights[runs] + self._log_sweep_chances(known, is_known, rows, runs)
+            corrections = (exact - logs[rows, runs] / 2)[places].reshape(len(piece), -1)
+            numbers.append(listed[_resampled(corrections, count, generator)] % n_runs)
         return [states[np.concatenate(numbers)] for states in self.states]
+
+    def _log_sweep_chances(
+        self, known: np.ndarray, is_known: np.ndarray, rows: np.ndarray, runs: np.ndarray
+    ) -> np.ndarray:
+        """For each pair: that a Gibbs sweep over the row's known sites alone gives the run their values.
+
+        A sweep keeps the distribution, so over the runs this chance averages to the cells' likelihood (Chib 1995).
+        """
+        units, found = self.visible.units, []
+        for pairs in pieces(np.arange(len(rows)), 128 * self.visible.size):
+            values, is_swept = known[rows[pairs]], is_known[rows[pairs]]
+            changes = (values - self.states[VISIBLE][runs[pairs]]) * units.spread(is_swept)
+            fields = self.fields[runs[pairs]].astype(np.float32) + changes @ self._onward_couplings
+            terms = units.sum(values * fields) - units.log_normaliser(fields, self.visible.precision)
+            found.append(np.vecdot(terms, is_swept))
+        return np.concatenate(found)
+
+    @functools.cached_property
+    def _onward_couplings(self) -> Any:
+        """From each visible unit to the later ones."""
+        couplings = self.visible.couplings.astype(np.float32)
+        return sparse.triu(couplings, format="csr") if sparse.issparse(couplings) else np.triu(couplings)
+
+
+def _resampled(logs: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """`count` flat indices in each row of log-weights."""
+    # Each row's chances sum to one, so a single search through all of them serves.
+    places = (np.arange(len(logs) * count).reshape(-1, count) + generator.random((len(logs), 1))) / count
+    return np.searchsorted(softmax(logs, axis=1).cumsum(), places.ravel()) % logs.size
 
 
 def drawn_gaps(
