@@ -144,6 +144,15 @@ def test_imputed_means_weigh_the_modes_where_mean_field_picks_one(model, monkeyp
     assert np.abs(model.impute(rows, probabilities=True) - exact)[:, 3:].max() > 0.1
 
 
+def test_features_of_mostly_unknown_rows_weigh_the_modes_and_ignore_other_rows(model, monkeypatch):
+    rows = np.where(np.arange(120) < np.array([[0], [3], [80]]), PROTOTYPES[2], np.nan)
+    exact = model.transform(rows)
+    monkeypatch.setattr("harmonium.likelihood.posterior._MOST_WORK", 1)  # Or else the hidden states are listed.
+    features = model.transform(rows)
+    np.testing.assert_allclose(features, exact, atol=0.06)
+    np.testing.assert_array_equal(features, [model.transform(row[None])[0] for row in rows])
+
+
 def test_one_given_spin_tips_an_imported_magnet():
     coupling, field, n_up = 0.1, 0.08, np.arange(60)
     magnet = hm.BoltzmannMachine.from_parameters(

@@ -14,14 +14,14 @@ from harmonium.estimators.checkpoint import digest_of
 from harmonium.estimators.checks import check_choice, check_count, check_effort, check_seed
 from harmonium.estimators.undirected import UndirectedModel
 from harmonium.learning.state import TrainingState
-from harmonium.likelihood.completion import SWEEPS_FOR_GAPS, FreeRuns, averaged_gaps, drawn_gaps, scouts
+from harmonium.likelihood.completion import SWEEPS_FOR_GAPS, FreeRuns, drawn_gaps, scouts
 from harmonium.likelihood.equilibrium import equilibrium_samples
 from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
 from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.finiteness import check_finite
-from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
+from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
 
@@ -67,20 +67,24 @@ class AnnealedModel(UndirectedModel):
         runs = self._free_runs(annealer, cells, seed)
         return (drawn_gaps(annealer, runs, cells, SWEEPS_FOR_GAPS, [seed, draw]) for draw in range(n_draws))
 
-    def _needs_chains(self, machine: DeviceMachine, unit_gaps: np.ndarray | None) -> np.ndarray:
-        """For the means of each row's gaps. In a large model they are worth their cost only if most is unknown."""
-        if unit_gaps is None or not machine.layout.has_discrete_layer:
+    def _needs_chains(self, machine: DeviceMachine, unit_gaps: np.ndarray | None, layer: int) -> np.ndarray:
+        """For each row's means in this layer. They are worth their cost for a small model's gaps; and for its features
+        or a large model's gaps if most is unknown. A deep machine's features are mean field's, as for whole rows.
+        """
+        if unit_gaps is None or not machine.layout.has_discrete_layer or layer > HIDDEN:
             return np.zeros(1, bool)
         gaps, annealer = unit_gaps.view(bool)[:, self.encoding_.starts], self._plain_annealer(machine)
         is_small = can_find_modes(annealer, check_effort(self.effort))
-        is_open = np.count_nonzero(gaps, axis=1) > (0 if is_small else gaps.shape[1] / 2)
+        if layer == HIDDEN and not is_small:
+            return np.zeros(1, bool)
+        is_open = np.count_nonzero(gaps, axis=1) > (0 if is_small and layer == VISIBLE else gaps.shape[1] / 2)
         return np.asarray(
             is_open & Inference(machine, annealer.bases[VISIBLE], (), weighs=False).needs_mean_field(gaps)
         )
 
-    def _sampled_means(self, machine: DeviceMachine, cells: np.ndarray) -> np.ndarray:
+    def _kept_runs(self, annealer: Annealer) -> FreeRuns | None:
         """The runs take seconds and serve any rows, so the latest are kept."""
-        annealer, starts = self._plain_annealer(machine), self._starts(machine, None)
+        machine, starts = annealer.machine, self._starts(annealer.machine, None)
         key = _digest(
             machine.layout,
             [
@@ -93,10 +97,12 @@ class AnnealedModel(UndirectedModel):
             ],
         )
         if (runs := _latest_runs.get(key)) is None:
-            runs = _latest_runs[key] = self._free_runs(annealer, np.full_like(cells[:1], np.nan), 0)
+            runs = _latest_runs[key] = self._free_runs(
+                annealer, np.full((1, machine.sizes[VISIBLE]), np.nan, np.float32), 0
+            )
             for oldest in list(_latest_runs)[:-_MODELS_WITH_RUNS]:
                 _latest_runs.pop(oldest, None)
-        return averaged_gaps(annealer, runs, cells, check_effort(self.effort))
+        return runs
 
     def _free_runs(self, annealer: Annealer, cells: np.ndarray, *seed: int) -> FreeRuns | None:
         check_finite(annealer.machine.layout)

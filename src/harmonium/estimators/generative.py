@@ -10,9 +10,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.errors import GreyValuesWarning
 from harmonium.estimators.annealed import AnnealedModel, value_or_warning
-from harmonium.estimators.checks import check_count, check_memory, check_seed
+from harmonium.estimators.checks import check_count, check_effort, check_memory, check_seed
 from harmonium.estimators.piecewise import Parts, piecewise
 from harmonium.likelihood import conditionals, ratings
+from harmonium.likelihood.completion import averaged_gaps, averaged_hidden
 from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.posterior import Posterior, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
@@ -32,11 +33,9 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
         machine, table = self._on_device(), self._encode(X)
         if self._has_ratings:
             return ratings.hidden_means(machine.layout, table.matrix)
-        rows = self._rows(table)
         if not machine.layout.hidden:
-            return np.empty((rows.n_rows, 0), np.float32)
-        top = machine.layout.hidden[-1]
-        means = self._infer(machine, rows, top).means[top]
+            return np.empty((table.rows.n_rows, 0), np.float32)
+        means = self._means(machine, table, machine.layout.hidden[-1])
         return 2 * means - 1 if self.hidden_units_ == "spin" else means
 
     def inverse_transform(self, X: Any) -> Any:
@@ -80,7 +79,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
             )
             means = conditionals.reconstruction(machine, table.rows, None)
         elif n_draws is None:
-            means = self._visible_means(machine, table)
+            means = self._means(machine, table, VISIBLE)
         if n_draws is None:
             return (
                 self.encoding_.probabilities(table, means)
@@ -227,15 +226,16 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
         states = unit_states(machine, table.rows, np.arange(table.rows.n_rows))[0]
         return states if table.gaps is None else np.where(table.gaps, np.float32(np.nan), states)
 
-    def _visible_means(self, machine: DeviceMachine, table: Encoded) -> np.ndarray:
+    def _means(self, machine: DeviceMachine, table: Encoded, layer: int) -> np.ndarray:
         """Mean field settles on one way to fill a row, where there may be several. So chains replace it if they can."""
-        rows, is_sampled = self._rows(table), self._needs_chains(machine, table.gaps)
+        rows, is_sampled = self._rows(table), self._needs_chains(machine, table.gaps, layer)
         if not is_sampled.any():
-            return self._infer(machine, rows, VISIBLE).means[VISIBLE]
-        means = self._cells(machine, table)
+            return self._infer(machine, rows, layer).means[layer]
+        means, annealer = np.empty((rows.n_rows, machine.sizes[layer]), np.float32), self._plain_annealer(machine)
         if len(rest := np.flatnonzero(~is_sampled)):
-            means[rest] = self._infer(machine, rows, VISIBLE, subset=rest).means[VISIBLE]
-        means[is_sampled] = self._sampled_means(machine, means[is_sampled])
+            means[rest] = self._infer(machine, rows, layer, subset=rest).means[layer]
+        average, cells = averaged_gaps if layer == VISIBLE else averaged_hidden, self._cells(machine, table)[is_sampled]
+        means[is_sampled] = average(annealer, self._kept_runs(annealer), cells, check_effort(self.effort))
         return means
 
     def _log_scale(self, machine: DeviceMachine, table: Encoded | None = None) -> np.ndarray:

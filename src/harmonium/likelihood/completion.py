@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from harmonium.likelihood.equilibrium import weighted_runs
 from harmonium.likelihood.modes import find_modes
-from harmonium.model.machine import VISIBLE, Layer
+from harmonium.model.machine import HIDDEN, VISIBLE, Layer
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.batches import pieces
 from harmonium.sampling.gaps import sampled_means
@@ -28,6 +28,7 @@ _N_SCOUTS = 192  # From the base rates, and as many from uniform states.
 _RUNS_IN_ALL, _STEPS = 2_000, 300
 _SWEEPS_FOR_MEANS = 20  # To warm up, and again to average over. More chains help more than longer ones.
 _FEWEST_CHAINS, _MOST_CHAINS = 8, 512  # For each row.
+_CHAINS_FOR_FEATURES, _SWEEPS_FOR_FEATURES = 64, 6
 _WORK_FOR_MEANS = 1e9  # Of one sweep of all chains.
 _CELLS_AT_ONCE = 2**18
 _FEWEST_CANDIDATES, _CANDIDATES_PER_CHAIN = 128, 16  # Runs that are weighed exactly for each row.
@@ -127,13 +128,33 @@ def drawn_gaps(
 
 def averaged_gaps(annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, effort: float) -> np.ndarray:
     """Over several chains for each distinct row: the fewer those are, the more. The rows' order does not matter."""
-    _, firsts, places = np.unique(cells.view(f"V{cells[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    machine, generator, found = annealer.machine, np.random.default_rng(0), []
-    affordable = _WORK_FOR_MEANS / (len(firsts) * annealer.work_per_step)
+    (distinct, places), machine, generator, found = _distinct(cells), annealer.machine, np.random.default_rng(0), []
+    affordable = _WORK_FOR_MEANS / (len(distinct) * annealer.work_per_step)
     n_chains = math.ceil(effort * min(max(affordable, _FEWEST_CHAINS), _MOST_CHAINS))
     n_rows = math.ceil(machine.backend.breadth * _CELLS_AT_ONCE / (n_chains * sum(machine.sizes)))
-    for rows in np.split(cells[firsts], range(n_rows, len(firsts), n_rows)):
+    for rows in np.split(distinct, range(n_rows, len(distinct), n_rows)):
         copies, starts = np.repeat(rows, n_chains, axis=0), runs.chosen(rows, n_chains, generator) if runs else None
         means = sampled_means(machine, annealer.bases[VISIBLE], copies, _SWEEPS_FOR_MEANS, _SWEEPS_FOR_MEANS, starts)
         found.append(np.where(np.isnan(rows), means.reshape(len(rows), n_chains, -1).mean(axis=1), rows))
     return np.asarray(np.vstack(found)[places])
+
+
+def averaged_hidden(annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, effort: float) -> np.ndarray:
+    """Each row runs alone on the same random numbers, as features must not depend on the rows beside them."""
+    (distinct, places), n_chains, found = _distinct(cells), math.ceil(effort * _CHAINS_FOR_FEATURES), []
+    for row in distinct[:, None]:
+        copies, starts = (
+            np.repeat(row, n_chains, axis=0),
+            runs.chosen(row, n_chains, np.random.default_rng(0)) if runs else None,
+        )
+        sweeps = _SWEEPS_FOR_FEATURES, _SWEEPS_FOR_FEATURES
+        found.append(
+            sampled_means(annealer.machine, annealer.bases[VISIBLE], copies, *sweeps, starts, HIDDEN).mean(axis=0)
+        )
+    return np.asarray(np.array(found)[places])
+
+
+def _distinct(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and each row's place among them."""
+    _, firsts, places = np.unique(cells.view(f"V{cells[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    return cells[firsts], places
