@@ -116,6 +116,7 @@ def test_a_deep_boltzmann_machine_cannot_pretrain_by_cd():
         (hm.DeepRegressor(**QUICK), "predict"),
         (hm.DeepAutoencoder(**QUICK), "reconstruction_error"),
         (hm.DeepBeliefNetwork(**QUICK), "transform"),
+        (hm.RBM(4, n_epochs=1), "transform"),
     ],
 )
 def test_rows_that_overshoot_a_scaler_are_clipped_but_other_scales_are_refused(model, method, form):

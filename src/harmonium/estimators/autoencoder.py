@@ -6,11 +6,11 @@ import numpy as np
 
 from harmonium.backends import Rows
 from harmonium.data.encoding import Encoded
+from harmonium.data.overshoots import warn_of_clipping
 from harmonium.data.states import overshoots
 from harmonium.estimators import deep_defaults
 from harmonium.estimators.coding import CodingModel
 from harmonium.estimators.deep_call import Call
-from harmonium.estimators.deep_inputs import warn_of_clipping
 from harmonium.estimators.editable import PublicParameter
 from harmonium.estimators.network_files import describe_chain, restore_chain
 from harmonium.estimators.piecewise import piecewise

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from harmonium.backends import Backend, Rows, get_backend
 from harmonium.data.encoding import Encoded, Encoding
 from harmonium.data.large.opening import all_rows
+from harmonium.data.overshoots import count_overshoots, warn_of_clipping
 from harmonium.data.tensors import answering_in_kind
 from harmonium.estimators.checks import check_count
 from harmonium.storage.model_file import write_document
@@ -99,6 +100,17 @@ class Model(BaseEstimator):
         check_is_fitted(self)
         with all_rows(X) as rows:
             return self.encoding_.encode(self._backend(), rows, type(self).__name__)
+
+    def _encode_inputs(self, X: Any) -> Encoded:
+        """For features and predictions, which take rows that overshoot."""
+        check_is_fitted(self)
+        try:
+            return self._encode(X)
+        except ValueError:
+            if not (n_cells := count_overshoots(self.encoding_, X)):
+                raise
+        warn_of_clipping(n_cells, "outside [0, 1], the range of the training rows")
+        return self._encode(X.clip(0, 1))
 
     def _rows(self, table: Encoded) -> Rows:
         """The table's states, together with its gaps."""

@@ -30,7 +30,8 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
     @piecewise
     def transform(self, X: Any) -> Any:
         """The means of the top hidden units, for binary ones their probabilities: float32 of shape (rows, units)."""
-        machine, table = self._on_device(), self._encode(X)
+        machine = self._on_device()
+        table = self._encode_inputs(X) if self.encoding_.is_grey.any() else self._encode(X)
         if self._has_ratings:
             return ratings.hidden_means(machine.layout, table.matrix)
         if not machine.layout.hidden:
@@ -141,7 +142,10 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Anneale
         """log p(mutant) − log p(sequence) for every substitution: sites × letters, as in `alphabet_`."""
         machine = self._scorable()
         if set(self.encoding_.families) != {"categorical"} or np.ptp(self.encoding_.widths):
-            raise ValueError("Mutations need a model of sequences, or of columns with equally many categories.")
+            raise ValueError(
+                "Mutations need a model of sequences, or of columns with equally many categories. "
+                "Fit on a FASTA file, or on an array of letters with visible='categorical'."
+            )
         table = self.encoding_.encode_given(machine.backend, sequence, 1, type(self).__name__)
         if table.gaps is not None:
             raise ValueError("The sequence has missing cells. Give a letter for every site, and '-' for a gap.")
