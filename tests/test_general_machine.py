@@ -215,3 +215,17 @@ def test_bad_input_names_the_place(call, message):
 def test_a_model_too_large_for_memory_is_refused_at_once():
     with pytest.raises(MemoryError, match=r"1,000,000 couplings needs [\d,.]+ GB"):
         hm.BoltzmannMachine(0).fit(sparse.eye_array(3, 1_000_000, format="csr"))
+
+
+def test_l1_leaves_nothing_off_the_graph():
+    ring = np.roll(np.eye(30), 1, axis=1) + np.roll(np.eye(30), -1, axis=1)
+    truth = hm.BoltzmannMachine.from_parameters(None, np.zeros(30), None, visible_couplings=0.3 * ring, visible="spin")
+    model = hm.BoltzmannMachine(0, visible="spin", method="pseudo_likelihood", l1=0.15, effort="low", random_state=0)
+    model.fit(truth.sample(5_000, n_steps=50, random_state=0))
+    np.testing.assert_array_equal(model.visible_couplings_ != 0, ring)
+
+
+def test_momentum_does_not_move_what_a_new_mask_forbids():
+    ring, rows = np.roll(np.eye(6), 1, axis=1) + np.roll(np.eye(6), -1, axis=1), ISING.draw(500)
+    model = hm.BoltzmannMachine(0, visible="spin", method="pseudo_likelihood", n_epochs=3, warm_start=True).fit(rows)
+    np.testing.assert_array_equal(model.set_params(visible_mask=ring).fit(rows).visible_couplings_ != 0, ring)

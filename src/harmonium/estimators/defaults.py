@@ -170,11 +170,9 @@ def _method(recipe: str | None, fixed: dict[str, Any], job: Job) -> str:
         return "pcd"
     # Untempered chains never move between the narrow modes of real columns, or the phases of an ordered Ising model.
     if not machine.hidden:
-        return (
-            "ptt"
-            if visible.units.is_binary and 4 * job.n_parameters <= job.effort * _MOST_TEMPERED_PARAMETERS
-            else "pcd"
-        )
+        # The ladder grows with the number of units, however few their edges.
+        is_small = max(4 * job.n_parameters, visible.size**2) <= job.effort * _MOST_TEMPERED_PARAMETERS
+        return "ptt" if visible.units.is_binary and is_small else "pcd"
     return "pt" if _is_mostly_gaussian(visible.units) else "pcd"
 
 

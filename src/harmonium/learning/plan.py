@@ -44,6 +44,12 @@ class Plan:
             return {"mean", "square"} if self.momentum else {"square"}
         return {"velocity"} if self.momentum else set()
 
+    @property
+    def dust(self) -> float:
+        """Smaller weights end as zeros. Under L1, the batches' noise lifts those even as the rate dies away."""
+        is_asked_for = self.l1 > 0 and not self.l1_on_demand
+        return self.learning_rate / 2 if is_asked_for and self.rate_decays and self.optimizer == "adam" else 0.0
+
     def schedule(
         self, share_done: np.ndarray, epochs: np.ndarray, n_updates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

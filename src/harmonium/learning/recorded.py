@@ -55,6 +55,7 @@ class RecordedStep:
         self._penalties: list[tuple[np.ndarray, float]] = []
         self._moments: dict[Parameter, dict[str, Parameter]] = {}
         self.include(parameters, state)
+        self._goes_on = state.moments_since < state.n_updates
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -86,8 +87,11 @@ class RecordedStep:
         self, parameter: Parameter, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None
     ) -> Ascent:
         self._penalties.append((penalty := np.full(1, l1, np.float32), l1))
-        schedules = self._rates, self._momenta
-        return self.backend.ascent(parameter, self._moments[parameter], *schedules, decay, penalty, mask)
+        schedules, moments = (self._rates, self._momenta), self._moments[parameter]
+        if mask is not None and self._goes_on:  # The mask may be new, and momentum would move what it forbids.
+            for name in moments.keys() - {"square"}:
+                moments[name] = self.backend.parameter((moments[name].numpy() * mask).reshape(parameter.shape))
+        return self.backend.ascent(parameter, moments, *schedules, decay, penalty, mask)
 
     def scale_l1(self, share: float) -> None:
         for penalty, strength in self._penalties:

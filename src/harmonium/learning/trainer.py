@@ -105,7 +105,10 @@ class Trainer:
             run.averages = []
         # A finished schedule starts afresh anyway, so a large model is spared the copies.
         is_spent = run.is_finished and self.plan.rate_decays and sum(p.size for p in parameters) > LARGE_MODEL
-        return self._step.model.with_parameters(parameters), self._step.saved_in(self.state, with_moments=not is_spent)
+        model: Any = self._step.model.with_parameters(parameters)
+        if run.is_finished and self.plan.dust:
+            model = model.without_weights_below(self.plan.dust)
+        return model, self._step.saved_in(self.state, with_moments=not is_spent)
 
     def _close_epoch(self) -> None:
         run = self.run

@@ -107,6 +107,13 @@ class Machine:
         layers = [x if x.log_precision is None else replace(x, log_precision=next(given)) for x in layers]
         return replace(self, layers=tuple(layers), couplings=couplings)
 
+    def without_weights_below(self, size: float) -> Self:
+        """Between layers and within them."""
+        n_layers, parameters = len(self.layers), self.parameters
+        places = slice(n_layers, len(parameters) - sum(layer.log_precision is not None for layer in self.layers))
+        parameters[places] = [np.where(np.abs(values) < size, 0, values) for values in parameters[places]]
+        return self.with_parameters(parameters)
+
     def independent(self, biases: Sequence[np.ndarray]) -> Machine:
         """The same graph with these biases, no couplings and precisions of 1."""
         return self.with_parameters([*biases, *map(np.zeros_like, self.parameters[len(biases) :])])
