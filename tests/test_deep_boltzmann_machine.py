@@ -7,6 +7,7 @@ import pytest
 from general_oracle import GeneralOracle
 from scipy.special import entr, expit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 import harmonium as hm
 from harmonium.learning.trainer import Trainer
@@ -100,6 +101,20 @@ def test_pretraining_alone_gives_a_useful_model(digits, pretraining):
         hm.DeepBoltzmannMachine((14, 10), pretraining_epochs=n, **frozen).fit(digits).score(digits) for n in (0, 100)
     ]
     assert scores[1] > scores[0] + 2
+
+
+@pytest.mark.parametrize("length", [{"effort": 0.25}, {"n_epochs": 200}], ids=str)
+def test_a_top_layer_that_the_likelihood_can_do_without_still_gives_features(length):
+    rng = np.random.default_rng(0)
+    party = rng.random(600) < 0.5
+    votes = party[:, None] ^ (rng.random((600, 8)) < 0.25)
+    model = hm.DeepBoltzmannMachine(**length, random_state=0).fit(votes[:300])
+    features = model.transform(votes[300:])
+    assert np.ptp(features, axis=0).max() > 0.2
+    assert LogisticRegression().fit(features, party[300:]).score(features, party[300:]) > 0.88
+    agreeing = votes[300:].sum(axis=1)
+    truth = np.log((0.75**agreeing * 0.25 ** (8 - agreeing) + 0.25**agreeing * 0.75 ** (8 - agreeing)) / 2).mean()
+    assert model.score(votes[300:]) > truth - 0.3
 
 
 @pytest.mark.parametrize("n_calls", [1, 2, 3])

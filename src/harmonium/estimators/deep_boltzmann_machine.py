@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from harmonium.backends import Rows
 from harmonium.data.encoding import Encoding
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Checkpoint, Stages
@@ -24,10 +25,16 @@ from harmonium.estimators.resumable import has_learned
 from harmonium.estimators.shallow import BYTES_PER_WEIGHT
 from harmonium.estimators.stacking import complete_stack, hidden_rates, train_stack
 from harmonium.estimators.trainable import TrainableModel
+from harmonium.learning.epochs import Pool
+from harmonium.learning.livening import revived
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
-from harmonium.model.machine import HIDDEN, Coupling, DeviceMachine, Machine
+from harmonium.learning.trainer import Trainer
+from harmonium.likelihood.posterior import Inference
+from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Machine
 from harmonium.model.stacks import joined_halves, with_weak_upper_layers
+
+_ROWS_FOR_FEATURES = 2_000
 
 
 class DeepBoltzmannMachine(TrainableModel):
@@ -202,6 +209,24 @@ class DeepBoltzmannMachine(TrainableModel):
                 self._set_machine(machine)
                 self._training = state
         return machine
+
+    def _train(self, trainer: Trainer, checkpoint: Checkpoint | None, rows: Rows) -> None:
+        # Weak upper layers fade under a given count of epochs too. Checkpoints compare plans, so `_plan` cannot ask.
+        if self.pretraining == "scaled" and trainer.plan.rate_decays:
+            trainer.plan = replace(trainer.plan, calibrates=True)
+        super()._train(trainer, checkpoint, rows)
+
+    def _calibrated(self, rows: Rows, pool: Pool, machine: Machine, seed: int) -> tuple[Machine, np.ndarray | None]:
+        """Idle units are revived first, as that shifts the modes' shares."""
+        subset = pool.spread(_ROWS_FOR_FEATURES)
+
+        def infer(layout: Machine) -> dict[int, np.ndarray]:
+            device = DeviceMachine(self._backend(), layout)
+            inference = Inference(device, self._base_biases(device)[VISIBLE], tuple(layout.hidden), weighs=False)
+            return inference.of_rows(rows, subset).means
+
+        machine = revived(machine, infer, seed)
+        return super()._calibrated(rows, pool, machine, seed) if is_auto(self.n_epochs) else (machine, None)
 
 
 class _DoublingRBM(RBM):
