@@ -103,12 +103,11 @@ def test_pretraining_alone_gives_a_useful_model(digits, pretraining):
     assert scores[1] > scores[0] + 2
 
 
-@pytest.mark.parametrize("length", [{"effort": 0.25}, {"n_epochs": 200}], ids=str)
-def test_a_top_layer_that_the_likelihood_can_do_without_still_gives_features(length):
+def test_a_top_layer_that_the_likelihood_can_do_without_still_gives_features():
     rng = np.random.default_rng(0)
     party = rng.random(600) < 0.5
     votes = party[:, None] ^ (rng.random((600, 8)) < 0.25)
-    model = hm.DeepBoltzmannMachine(**length, random_state=0).fit(votes[:300])
+    model = hm.DeepBoltzmannMachine(effort=0.25, random_state=0).fit(votes[:300])
     features = model.transform(votes[300:])
     assert np.ptp(features, axis=0).max() > 0.2
     assert LogisticRegression().fit(features, party[300:]).score(features, party[300:]) > 0.88

@@ -20,7 +20,7 @@ from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.modes import can_find_modes
 from harmonium.likelihood.partition import METHODS, N_RUNS, anneals, log_partition
 from harmonium.likelihood.posterior import Inference, unit_states
-from harmonium.model.finiteness import check_finite
+from harmonium.model.finiteness import check_finite, pull
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.samples import draw_samples
@@ -75,7 +75,8 @@ class AnnealedModel(UndirectedModel):
             return np.zeros(1, bool)
         gaps, annealer = unit_gaps.view(bool)[:, self.encoding_.starts], self._plain_annealer(machine)
         is_small = can_find_modes(annealer, check_effort(self.effort))
-        if layer == HIDDEN and not is_small:
+        # Chains would read grey cells as 0 or 1, unlike other rows' features; and they need a finite Z.
+        if layer == HIDDEN and (not is_small or self.encoding_.is_grey.any() or pull(machine.layout) >= 1):
             return np.zeros(1, bool)
         is_open = np.count_nonzero(gaps, axis=1) > (0 if is_small and layer == VISIBLE else gaps.shape[1] / 2)
         return np.asarray(

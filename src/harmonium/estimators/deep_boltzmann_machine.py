@@ -29,7 +29,6 @@ from harmonium.learning.epochs import Pool
 from harmonium.learning.livening import revived
 from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
-from harmonium.learning.trainer import Trainer
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Machine
 from harmonium.model.stacks import joined_halves, with_weak_upper_layers
@@ -210,12 +209,6 @@ class DeepBoltzmannMachine(TrainableModel):
                 self._training = state
         return machine
 
-    def _train(self, trainer: Trainer, checkpoint: Checkpoint | None, rows: Rows) -> None:
-        # Weak upper layers fade under a given count of epochs too. Checkpoints compare plans, so `_plan` cannot ask.
-        if self.pretraining == "scaled" and trainer.plan.rate_decays:
-            trainer.plan = replace(trainer.plan, calibrates=True)
-        super()._train(trainer, checkpoint, rows)
-
     def _calibrated(self, rows: Rows, pool: Pool, machine: Machine, seed: int) -> tuple[Machine, np.ndarray | None]:
         """Idle units are revived first, as that shifts the modes' shares."""
         subset = pool.spread(_ROWS_FOR_FEATURES)
@@ -225,8 +218,7 @@ class DeepBoltzmannMachine(TrainableModel):
             inference = Inference(device, self._base_biases(device)[VISIBLE], tuple(layout.hidden), weighs=False)
             return inference.of_rows(rows, subset).means
 
-        machine = revived(machine, infer, seed)
-        return super()._calibrated(rows, pool, machine, seed) if is_auto(self.n_epochs) else (machine, None)
+        return super()._calibrated(rows, pool, revived(machine, infer, seed), seed)
 
 
 class _DoublingRBM(RBM):

@@ -10,6 +10,7 @@ from scipy.special import expit
 from harmonium.data.encoding import Encoding
 from harmonium.estimators import deep_defaults, defaults
 from harmonium.estimators.checkpoint import Stages, stage_of
+from harmonium.estimators.piecewise import piecewise
 from harmonium.estimators.rbm import RBM
 from harmonium.estimators.resumable import has_learned
 from harmonium.learning.plan import Plan
@@ -43,10 +44,16 @@ def train_stack(rbms: Sequence[RBM], encoding: Encoding, X: Any, sample_weight: 
         if depth:
             if isinstance(rbm, MirroringRBM):
                 rbm.below = rbms[depth - 1]._machine()
-            X, rbm.visible = rbms[depth - 1].transform(X), "binary"
+            X, rbm.visible = _hidden_means(rbms[depth - 1], X), "binary"
         rbm.checkpoint = stage_of(stages, f"rbm {depth + 1}")
         rbm.fit(X, sample_weight=sample_weight)
         rbm.checkpoint = None
+
+
+@piecewise
+def _hidden_means(rbm: RBM, X: Any) -> np.ndarray:
+    """Gaps go by mean field, as in the finished stack. The chains of `transform` would outlast the training."""
+    return rbm._infer(rbm._on_device(), rbm._rows(rbm._encode(X)), HIDDEN).means[HIDDEN]
 
 
 def complete_stack(rbms: Sequence[RBM]) -> None:

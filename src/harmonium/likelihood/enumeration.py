@@ -13,7 +13,7 @@ from harmonium.model.machine import Machine
 
 # The most inner and outer states in a piece, which stays in the cache. Sums over layers need room there, too.
 _PLAIN_PIECE, _SUMMING_PIECE = (2**10, 2**5), (2**8, 2**5)
-_MOST_FIELDS = 2**18
+_MOST_FIELDS = 2**20
 _STATES_AT_ONCE = 2**10
 
 

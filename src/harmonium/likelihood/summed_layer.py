@@ -10,7 +10,7 @@ from harmonium.model.machine import Layer
 
 _LARGEST_EXPONENT = 700
 _TWO_STATE_SITES_AS_ONE = 4
-_FEWEST_PAIRS = 64  # For fewer, the tables cost more than they save.
+_FEWEST_INNER_STATES = 16  # For fewer, the tables cost more than they save.
 _TERMS_AT_ONCE = 2**15  # Small enough to stay in the cache.
 _OFF, _NEVER = -2, -1  # Beyond the units lie the odds 1 and 0.
 
@@ -25,7 +25,7 @@ class SummedLayer:
         peak = (np.abs(self._inner) + reach).max() + np.log(layer.units.n_states.max(initial=1))
         # One logarithm serves as many sites as cannot overflow.
         self._sites_at_once = int(_LARGEST_EXPONENT / (1 + peak))
-        is_worth_tables = len(self._inner) * 2.0 ** min(len(outer_weights), 64) >= _FEWEST_PAIRS
+        is_worth_tables = len(self._inner) >= _FEWEST_INNER_STATES
         if layer.units.is_discrete and self._sites_at_once >= _TWO_STATE_SITES_AS_ONE and is_worth_tables:
             self._groups = _groups(layer.units)
             self._inner_odds = self._odds(self._inner)
