@@ -63,13 +63,6 @@ def fastest_form(couplings: Any) -> Any:
     )
 
 
-def symmetrise(matrix: np.ndarray) -> None:
-    """Remove the asymmetry that rounding leaves, in place."""
-    for rows in strips(len(matrix)):
-        mean = (matrix[rows, rows.start :] + matrix[rows.start :, rows].T) / 2
-        matrix[rows, rows.start :], matrix[rows.start :, rows] = mean, mean.T
-
-
 def first_asymmetry(matrix: Any, tolerance: float) -> tuple[int, int] | None:
     """The tolerance is relative to the two entries, with a little more for rounding near zero."""
     for rows in [slice(0, None)] if sparse.issparse(matrix) else strips(len(matrix)):
