@@ -153,8 +153,7 @@ class Step(RecordedStep):
     def _read(self, into: Population, batches: np.ndarray, *, redraw: bool) -> None:
         """Gaps are drawn at the base rates, and left free."""
         like, is_binary = into.draws[VISIBLE], into.machine.inner[VISIBLE].units.is_discrete
-        is_binary_data = not self.rows.is_grey and self.rows.low == 0 and self.rows.high <= 1
-        keeps_grey = redraw and not (is_binary_data or self.plan.samples_data) and self.rows.gaps is None
+        keeps_grey = redraw and not (self.rows.is_binary or self.plan.samples_data) and self.rows.gaps is None
         if keeps_grey or not is_binary:
             known = into.real_states(VISIBLE, data=True)
         else:

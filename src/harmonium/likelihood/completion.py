@@ -128,30 +128,41 @@ def drawn_gaps(
 
 def averaged_gaps(annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, effort: float) -> np.ndarray:
     """Over several chains for each distinct row: the fewer those are, the more. The rows' order does not matter."""
-    (distinct, places), machine, generator, found = _distinct(cells), annealer.machine, np.random.default_rng(0), []
+    distinct, places = _distinct(cells)
+    machine, generator, found = annealer.machine, np.random.default_rng(0), []
     affordable = _WORK_FOR_MEANS / (len(distinct) * annealer.work_per_step)
     n_chains = math.ceil(effort * min(max(affordable, _FEWEST_CHAINS), _MOST_CHAINS))
     n_rows = math.ceil(machine.backend.breadth * _CELLS_AT_ONCE / (n_chains * sum(machine.sizes)))
     for rows in np.split(distinct, range(n_rows, len(distinct), n_rows)):
-        copies, starts = np.repeat(rows, n_chains, axis=0), runs.chosen(rows, n_chains, generator) if runs else None
-        means = sampled_means(machine, annealer.bases[VISIBLE], copies, _SWEEPS_FOR_MEANS, _SWEEPS_FOR_MEANS, starts)
-        found.append(np.where(np.isnan(rows), means.reshape(len(rows), n_chains, -1).mean(axis=1), rows))
+        means = _means_of_chains(annealer, runs, rows, VISIBLE, n_chains, _SWEEPS_FOR_MEANS, generator)
+        found.append(np.where(np.isnan(rows), means, rows))
     return np.asarray(np.vstack(found)[places])
 
 
 def averaged_hidden(annealer: Annealer, runs: FreeRuns | None, cells: np.ndarray, effort: float) -> np.ndarray:
     """Each row runs alone on the same random numbers, as features must not depend on the rows beside them."""
-    (distinct, places), n_chains, found = _distinct(cells), math.ceil(effort * _CHAINS_FOR_FEATURES), []
-    for row in distinct[:, None]:
-        copies, starts = (
-            np.repeat(row, n_chains, axis=0),
-            runs.chosen(row, n_chains, np.random.default_rng(0)) if runs else None,
-        )
-        sweeps = _SWEEPS_FOR_FEATURES, _SWEEPS_FOR_FEATURES
-        found.append(
-            sampled_means(annealer.machine, annealer.bases[VISIBLE], copies, *sweeps, starts, HIDDEN).mean(axis=0)
-        )
-    return np.asarray(np.array(found)[places])
+    distinct, places = _distinct(cells)
+    n_chains = math.ceil(effort * _CHAINS_FOR_FEATURES)
+    found = [
+        _means_of_chains(annealer, runs, row, HIDDEN, n_chains, _SWEEPS_FOR_FEATURES, np.random.default_rng(0))
+        for row in distinct[:, None]
+    ]
+    return np.asarray(np.vstack(found)[places])
+
+
+def _means_of_chains(
+    annealer: Annealer,
+    runs: FreeRuns | None,
+    rows: np.ndarray,
+    layer: int,
+    n_chains: int,
+    n_sweeps: int,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """For each row. Its chains warm up for `n_sweeps`, and are then averaged over as many."""
+    copies, starts = np.repeat(rows, n_chains, axis=0), runs.chosen(rows, n_chains, generator) if runs else None
+    means = sampled_means(annealer.machine, annealer.bases[VISIBLE], copies, n_sweeps, n_sweeps, starts, layer)
+    return np.asarray(means.reshape(len(rows), n_chains, -1).mean(axis=1))
 
 
 def _distinct(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

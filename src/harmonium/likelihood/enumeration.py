@@ -11,8 +11,8 @@ from harmonium.likelihood.estimate import Estimate
 from harmonium.likelihood.summed_layer import SummedLayer
 from harmonium.model.machine import Machine
 
-# The most inner and outer states in a piece, which stays in the cache. Sums over layers need room there, too.
-_PLAIN_PIECE, _SUMMING_PIECE = (2**10, 2**5), (2**8, 2**5)
+# The states in a piece, which stays in the cache. Sums over layers need room there, too.
+_MOST_INNER_STATES, _MOST_INNER_STATES_WITH_SUMS, _MOST_OUTER_STATES = 2**10, 2**8, 2**5
 _MOST_FIELDS = 2**20
 _STATES_AT_ONCE = 2**10
 
@@ -42,7 +42,8 @@ class Listing:
 
         sites = [values for k in listed for values in _site_values(layers[k].units)]
         most_rows = max(1, _MOST_FIELDS // max(1, self._weights.shape[1]))
-        limit, self._at_once = (min(count, most_rows) for count in (_SUMMING_PIECE if summed else _PLAIN_PIECE))
+        limit = min(_MOST_INNER_STATES_WITH_SUMS if summed else _MOST_INNER_STATES, most_rows)
+        self._at_once = min(_MOST_OUTER_STATES, most_rows)
         log_counts = np.cumsum(np.log([len(values) for values in sites]))
         if summed and sites:  # Each part needs a table, and those are smallest if the parts are alike.
             limit = min(limit, int(2 * np.exp(log_counts[-1] / 2)))

@@ -12,7 +12,7 @@ from harmonium.sampling.annealer import Annealer
 
 METHODS = "auto", "exact", "ais", "two_sided"
 N_RUNS, _FEWEST_RUNS_PER_MODE = 128, 64
-_MOST_TERMS_UNASKED = 2**27  # A second at most: 17 hidden units under 784 visible ones.
+_MOST_TERMS_UNASKED = 2**27  # Up to about a second: 17 hidden units under 784 visible ones.
 _MOST_TERMS = 2**35  # Minutes: 25 of them.
 _TEMPERATURES = 30_000
 _FIRST_WORK, _MOST_WORK = 3e7, 4e10  # For one run.

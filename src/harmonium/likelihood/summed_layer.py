@@ -7,6 +7,7 @@ import numpy as np
 
 from harmonium.formulas.units import BINARY, Units
 from harmonium.model.machine import Layer
+from harmonium.model.matrices import runs
 
 _LARGEST_EXPONENT = 700
 _TWO_STATE_SITES_AS_ONE = 4
@@ -35,12 +36,12 @@ class SummedLayer:
         layer, fields = self._layer, outer_states @ self._weights
         sums = np.zeros((len(fields), len(self._inner)))
         if not self._groups:
-            for rows in _runs(len(fields), _TERMS_AT_ONCE // self._inner.size):
+            for rows in runs(len(fields), _TERMS_AT_ONCE // self._inner.size):
                 sums[rows] = layer.units.log_normaliser(self._inner + fields[rows, None], layer.precision).sum(axis=-1)
             return sums
         for groups, outer, inner in zip(self._groups, self._odds(fields), self._inner_odds, strict=True):
             at_once = min(self._sites_at_once // groups.shape[1], 4 * _TERMS_AT_ONCE // sums.size)
-            for some in _runs(len(groups), at_once):
+            for some in runs(len(groups), at_once):
                 sums += np.log((outer[some].mT @ inner[some]).prod(axis=0))
         return sums
 
@@ -66,7 +67,3 @@ def _groups(units: Units) -> list[np.ndarray]:
             turned_on = np.vstack([turned_on, np.tile([_OFF, _NEVER], (-len(sites) % _TWO_STATE_SITES_AS_ONE, 1))])
         found.append(turned_on.reshape(-1, _TWO_STATE_SITES_AS_ONE if n_states == 2 else 1, n_states))
     return found
-
-
-def _runs(count: int, size: int) -> list[slice]:
-    return [slice(first, first + max(1, size)) for first in range(0, count, max(1, size))]

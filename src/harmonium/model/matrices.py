@@ -27,14 +27,19 @@ def check_structure(matrix: Any, name: str = "The sparse matrix") -> None:
         raise ValueError(f"{name} is inconsistent ({error}). Build it again.") from error
 
 
+def runs(count: int, size: int) -> list[slice]:
+    """Of `size` places each, or at least one."""
+    size = max(1, size)
+    return [slice(first, first + size) for first in range(0, count, size)]
+
+
 def strips(size: int) -> list[slice]:
-    return [slice(first, first + _STRIP) for first in range(0, size, _STRIP)]
+    return runs(size, _STRIP)
 
 
 def cached_runs(matrix: np.ndarray) -> list[slice]:
     """Rows in runs whose intermediate arrays stay in the processor's cache."""
-    size = max(1, 2**16 // max(1, matrix.shape[1]))
-    return [slice(first, first + size) for first in range(0, len(matrix), size)]
+    return runs(len(matrix), 2**16 // max(1, matrix.shape[1]))
 
 
 def scaled(matrix: Any, by_row: np.ndarray, by_column: np.ndarray) -> Any:

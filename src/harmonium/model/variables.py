@@ -79,14 +79,15 @@ def to_zero_sum_gauge(machine: Machine) -> Machine:
         inner = sparse.csr_array(centre @ inner @ centre)
         inner = (inner + inner.T) / 2
     elif inner is not None:
-        means, sites = np.zeros((len(is_categorical), len(inner)), inner.dtype), np.arange(len(is_categorical))
-        for site in sites[is_categorical]:
+        means = np.zeros((len(is_categorical), len(inner)), inner.dtype)
+        for site in np.flatnonzero(is_categorical):
             means[site] = inner[slice(*units.starts[site : site + 2])].mean(axis=0)
         bias += means.sum(axis=0, dtype=np.float64)
         # Each side takes off half of a block's own mean. Adding the sides first keeps the symmetry exact.
         halves = (means + without_site_means(means, units)) / 2
+        site_of = units.spread(np.arange(len(halves)))
         for rows in strips(len(inner)):
-            inner[rows] -= halves[units.spread(sites)[rows]] + units.spread(halves[:, rows].T)
+            inner[rows] -= halves[site_of[rows]] + units.spread(halves[:, rows].T)
 
     layers, couplings = list(machine.layers), list(machine.couplings)
     layers[VISIBLE] = replace(visible, bias=without_site_means(bias, units), couplings=inner)

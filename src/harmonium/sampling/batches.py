@@ -4,6 +4,7 @@ import numpy as np
 
 from harmonium.backends import Rows, States
 from harmonium.model.machine import VISIBLE, DeviceMachine
+from harmonium.model.matrices import runs
 from harmonium.sampling.population import Population
 
 _ROWS_PER_STEP = 256
@@ -64,5 +65,4 @@ class Pass(Population):
 
 def pieces(subset: np.ndarray, cells_per_row: int) -> list[np.ndarray]:
     """Cut row numbers into runs whose intermediate arrays stay small."""
-    size = max(1, 4 * _CELLS_PER_STEP // cells_per_row)
-    return [subset[first : first + size] for first in range(0, len(subset), size)]
+    return [subset[run] for run in runs(len(subset), 4 * _CELLS_PER_STEP // cells_per_row)]

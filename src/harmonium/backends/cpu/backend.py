@@ -45,9 +45,11 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
         arguments = source, directions(n_columns).tiles, fingerprints, extremes, bits
         program.call(scan_rows, len(extremes), n_rows * n_columns / 4, *arguments)
         program.run(0, 1)
-        low, (high, grey) = float(extremes[:, 0].min()), extremes[:, 1:].max(axis=0).tolist()
-        is_binary = low == grey == 0 and high <= 1 and np.isfinite(fingerprints).all()
-        return Rows(source._replace(bits=bits) if is_binary else source, fingerprints, low, high, grey > 0)
+        low, high, grey = extremes.T
+        rows = Rows(source, fingerprints, float(low.min()), float(high.max()), bool(grey.max() > 0))
+        if rows.is_binary and np.isfinite(fingerprints).all():
+            return rows._replace(source=source._replace(bits=bits))
+        return rows
 
     @staticmethod
     def parameter(values: np.ndarray) -> Tiled:

@@ -27,6 +27,11 @@ class Rows(NamedTuple):
     def n_columns(self) -> int:
         return self.source.n_columns
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether all values are 0 or 1, provided that they are finite."""
+        return not self.is_grey and self.low == 0 and self.high <= 1
+
     def with_gaps(self, gaps: Rows) -> Rows:
         return self._replace(gaps=gaps, fingerprints=self.fingerprints + np.pi * gaps.fingerprints)
 
