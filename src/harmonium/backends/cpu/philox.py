@@ -1,17 +1,17 @@
-"""Philox4x32-10 (Salmon, Moraes, Dror & Shaw 2011), which passes TestU01's BigCrush.
+"""Philox4x32-7 (Salmon, Moraes, Dror & Shaw 2011), which passes TestU01's BigCrush.
 
 It is a function of a key and a counter, with no state, so threads cannot change what is drawn.
 """
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from harmonium.backends.cpu.lanes import WIDTH, Lanes
 from harmonium.backends.cpu.vector import F32, I32, Vector
 
+N_ROUNDS = 7
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_INCREMENTS = 0x9E3779B9, 0xBB67AE85
 _LOW_WORD = 2**32 - 1
@@ -20,7 +20,7 @@ _COUNTERS = WIDTH // 4
 
 def _philox(counter: list[Vector], key: list[Vector]) -> list[Vector]:
     """Words sit in the low halves of 64-bit lanes, where one instruction gives their full product."""
-    for _ in range(10):
+    for _ in range(N_ROUNDS):
         first, second = (counter[0] & _LOW_WORD) * _MULTIPLIERS[0], (counter[2] & _LOW_WORD) * _MULTIPLIERS[1]
         counter = [(second >> 32) ^ counter[1] ^ key[0], second, (first >> 32) ^ counter[3] ^ key[1], first]
         key = [word + increment for word, increment in zip(key, _KEY_INCREMENTS, strict=True)]
@@ -37,9 +37,9 @@ def uniform(_: Any, key: Any, step: Any, row: Any, block: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         key, step, row, block = (Vector.repeat(builder, value, _COUNTERS) for value in args)
         words = _philox([block * _COUNTERS + list(range(_COUNTERS)), row, step, step >> 32], [key, key >> 32])
-        pairs = [(low & _LOW_WORD) ^ (high << 32) for low, high in (words[:2], words[2:])]
-        joined = pairs[0].take(range(2 * _COUNTERS), pairs[1])
-        lanes = joined.wrap(builder.bitcast(joined.value, ir.VectorType(I32, WIDTH)))
-        return (((lanes >> 1).cast("sitofp", F32) + 0.5) * 2.0**-31).value
+        a, b, c, d = (word.viewed_as(I32, WIDTH // 2) for word in words)
+        low_halves = [lane + side for lane in range(0, WIDTH // 2, 2) for side in (0, WIDTH // 2)]
+        lanes = a.take(low_halves, b).take(range(WIDTH), c.take(low_halves, d))
+        return ((lanes >> 1).cast("sitofp", F32) * 2.0**-31 + 2.0**-32).value
 
     return Lanes(WIDTH)(*[types.int64] * 4), emit

@@ -8,8 +8,15 @@ import numpy as np
 import scipy.special
 from llvmlite import ir
 from numba.core import cgutils
+from numpy.polynomial import Chebyshev, Polynomial
 
 F32, F64, I16, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+
+# Through Chebyshev's points, which saves a term on Taylor's series. The first makes exp(0) exactly 1.
+_EXP_SERIES = [
+    1.0,
+    *Chebyshev.interpolate(scipy.special.exprel, 4, [-0.35, 0.35]).convert(kind=Polynomial).coef.tolist(),
+]
 
 
 def _instruction(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[..., Vector]:
@@ -131,7 +138,7 @@ class VectorNamespace:
         shifted = x * (1 / math.log(2)) + 1.5 * 2**23
         rest = x - (shifted - 1.5 * 2**23) * math.log(2)
         power = ((shifted.cast("bitcast", I32) + 127) << 23).cast("bitcast", F32)
-        return power * _polynomial(rest, [1 / math.factorial(k) for k in range(7)])
+        return power * _polynomial(rest, _EXP_SERIES)
 
     @staticmethod
     def log1p(x: Vector) -> Vector:

@@ -3,12 +3,16 @@
 import triton
 import triton.language as tl
 
+from harmonium.backends.cpu.philox import N_ROUNDS
+
+_N_ROUNDS = tl.constexpr(N_ROUNDS)
+
 
 @triton.jit
 def _words(key: tl.tensor, step: tl.tensor, rows: tl.tensor, counters: tl.tensor) -> tl.tuple:
     counters, rows = tl.broadcast(counters.to(tl.uint32), rows.to(tl.uint32))
     zeros = tl.zeros(counters.shape, tl.uint32)
-    return tl.philox(key, counters, rows, zeros + step.to(tl.uint32), zeros + (step >> 32).to(tl.uint32))
+    return tl.philox(key, counters, rows, zeros + step.to(tl.uint32), zeros + (step >> 32).to(tl.uint32), _N_ROUNDS)
 
 
 @triton.jit
