@@ -156,6 +156,21 @@ def test_sampling_rounds_only_weights_that_move_fields_little(backend, n_rows, n
         assert np.sqrt(np.mean(errors**2)) < 0.007
 
 
+@pytest.mark.parametrize("deviation", [1e-6, 0.1, 3])
+@pytest.mark.parametrize("density", [0.1, 0.5, 0.9])
+def test_coarsened_weights_are_multiplied_alike_in_both_directions(backend, deviation, density):
+    rng, program = np.random.default_rng(0), backend.program()
+    weights = deviation * rng.normal(size=(200, 130)) * rng.random(130) ** 4
+    upward = backend.coarsened(backend.parameter(weights))
+    assert np.abs(upward.numpy() - weights).max() <= 2**-12 * np.abs(weights).max()
+    for right in upward, backend.transposed(upward):
+        states, values = random_states(backend, program, rng, "binary", (100, right.shape[0]), density)
+        out = backend.real_states(100, right.shape[1])
+        program.field(out, backend.zeros(right.shape[1:]), [(states, right)], follow_flips=True)
+        program.run(0, 1)
+        np.testing.assert_allclose(out.numpy(), values @ right.numpy().astype(float), rtol=0, atol=1e-5 * deviation)
+
+
 def test_rounded_weights_are_renewed_after_an_update_within_the_step(backend):
     rng, program = np.random.default_rng(0), backend.program(trains=True)
     states, values = random_states(backend, program, rng, "binary", (100, 200), 0.15)

@@ -306,6 +306,10 @@ class Backend[P, S, T, N, A](ABC):
     def transposed(self, matrix: P) -> P:
         """A copy or a view. Whatever changes the matrix must also be given this, or call `transpose`."""
 
+    def coarsened(self, weights: P) -> P:
+        """Nearby weights by which binary states are multiplied faster, with no further rounding; or else these."""
+        return weights
+
     @abstractmethod
     def binary_states(self, n_rows: int, n_units: int, sizes: np.ndarray | None = None) -> S: ...
 

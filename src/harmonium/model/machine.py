@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -188,6 +189,17 @@ class DeviceMachine:
             self.inner[k].log_precision for k, x in enumerate(self.layout.layers) if x.log_precision is not None
         ]
         return self.biases + self.upward + [inner.values for inner in self.inner if inner.values] + precisions
+
+    def coarsened(self) -> DeviceMachine:
+        """With nearby weights on which chains run faster, or else this machine. `layout` keeps the true ones."""
+        if not all(layer.units.is_discrete for layer in self.layout.layers[HIDDEN:]):
+            return self
+        upward = [self.backend.coarsened(weights) for weights in self.upward]
+        if all(map(operator.is_, upward, self.upward, strict=True)):
+            return self
+        other = DeviceMachine(self.backend, self.layout)
+        other.upward, other.inner = upward, self.inner
+        return other
 
     def is_coupled(self, layer: int) -> bool:
         """Whether the layer has couplings within it."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from harmonium.backends import Tally
 from harmonium.model.machine import VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.paths import Path, base_log_partition
 from harmonium.sampling.population import Population
@@ -41,6 +43,10 @@ class Annealer:
         if self.given is not None:  # Up to a term that the bases do not affect.
             units, base = self.machine.layout.layers[VISIBLE].units, self.bases[VISIBLE]
             self.base_log_z += np.nansum(units.sum(self.given * base) - units.log_normaliser(base))
+
+    @cached_property
+    def _coarse(self) -> DeviceMachine:
+        return self.machine.coarsened()
 
     @property
     def work_per_step(self) -> int:
@@ -93,30 +99,35 @@ class Annealer:
         return chains
 
     def _travel(self, start: Population, n_steps: int, seed: list[int], direction: int) -> np.ndarray:
-        backend, n_rows = self.machine.backend, start.draws[VISIBLE].n_rows
-        tally, bases = backend.tally(n_rows, max(self.machine.sizes)), [backend.parameter(base) for base in self.bases]
+        backend = self.machine.backend
+        tally = backend.tally(start.draws[VISIBLE].n_rows, max(self.machine.sizes))
+        route = self._follow_trajectory if self.trajectory else self._scale_energy
+        route(Path(start, [backend.parameter(base) for base in self.bases]), tally, n_steps, [*seed, 2], direction)
+        return tally.numpy()
 
-        def path_on(machine: DeviceMachine, leg: int) -> Path:
-            return Path(
-                start.on(backend.program([*seed, 2, leg]), machine, fixed_parameters=not self.trajectory), bases
-            )
+    def _scale_energy(self, start: Path, tally: Tally, n_steps: int, seed: list[int], direction: int) -> None:
+        backend, betas = self.machine.backend, temperatures(n_steps).astype(np.float32)[::direction].copy()
+        path = start.on(backend.program([*seed, 0]), self._coarse, fixed_parameters=True)
+        path.weigh(tally, betas[:-1], betas[1:])
+        path.sweep(betas[1:])
+        legs = [(path.chains.program, n_steps)]
+        if self._coarse is not self.machine:  # A last leg leads to the true weights, so their rounding biases nothing.
+            legs.append((program := backend.program(), 1))
+            start.on(program, self.machine).add_log_weights(tally, direction)
+            start.on(program, self._coarse).add_log_weights(tally, -direction)
+        for program, length in legs[::direction]:
+            program.run(0, length)
 
-        if not self.trajectory:
-            path, betas = path_on(self.machine, 0), temperatures(n_steps).astype(np.float32)[::direction].copy()
-            path.weigh(tally, betas[:-1], betas[1:])
-            path.sweep(betas[1:])
-            path.chains.program.run(0, n_steps)
-            return tally.numpy()
-
+    def _follow_trajectory(self, start: Path, tally: Tally, n_steps: int, seed: list[int], direction: int) -> None:
+        backend = self.machine.backend
         stops = [self.machine.layout.independent(self.bases), *self.trajectory, self.machine.layout][::direction]
         n_moves = max(1, n_steps // (_SWEEPS_PER_MOVE * (len(stops) - 1)))
         for leg, (here, there) in enumerate(pairwise(DeviceMachine(backend, stop) for stop in stops)):
             moving = DeviceMachine(backend, here.layout)
-            path = path_on(moving, leg)
+            path = start.on(backend.program([*seed, leg]), moving)
             path.add_log_weights(tally, -1.0)
             moving.record_move(path.chains.program, there, 1 / np.arange(n_moves, 0, -1, dtype=np.float32))
             path.add_log_weights(tally, +1.0)
             path.sweep(np.ones(1))
             path.chains.sweep([*path.summed, *path.kept] * (_SWEEPS_PER_MOVE - 1))
             path.chains.program.run(0, n_moves)
-        return tally.numpy()

@@ -8,8 +8,8 @@ from collections.abc import Container
 
 import numpy as np
 
-from harmonium.backends import Parameter, Tally
-from harmonium.model.machine import Machine
+from harmonium.backends import Parameter, Program, Tally
+from harmonium.model.machine import DeviceMachine, Machine
 from harmonium.sampling.population import Population, Tempering
 
 
@@ -32,6 +32,9 @@ class Path:
     def __init__(self, chains: Population, bases: list[Parameter]) -> None:
         self.chains, self.bases, self.summed = chains, bases, summed_layers(chains.machine.layout, chains.clamps)
         self.kept = [k for k in reversed(range(len(bases))) if k not in self.summed]
+
+    def on(self, program: Program, machine: DeviceMachine, *, fixed_parameters: bool = False) -> Path:
+        return Path(self.chains.on(program, machine, fixed_parameters=fixed_parameters), self.bases)
 
     def weigh(self, tally: Tally, old: np.ndarray, new: np.ndarray) -> None:
         """Add each chain's log-weight at the β of `new` less that at `old`. A `sweep` must follow."""

@@ -1,5 +1,6 @@
 """The CPU back end's front door: buffers, programs and the thread limit."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,24 @@ from harmonium.backends.cpu.buffers import (
 )
 from harmonium.backends.cpu.compiler import compile_kernels
 from harmonium.backends.cpu.graphs import Inner
+from harmonium.backends.cpu.kernels.factors import LARGEST_SHORT
 from harmonium.backends.cpu.kernels.rows import SCAN_ROWS, Source, scan_rows
 from harmonium.backends.cpu.kernels.tallies import Tally
 from harmonium.backends.cpu.kernels.updates import Ascent
+from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.program import Program
 from harmonium.backends.cpu.rows import Rows, directions
+from harmonium.backends.cpu.shorts import HAS_PAIRS
 from harmonium.backends.cpu.threads import thread_limit
 from harmonium.backends.interface import Backend
 from harmonium.formulas.units import Units
 lazy from harmonium.backends.cpu.kernels.identity import count_similar_rows
 lazy from harmonium.backends.cpu.rated_batches import RatedBatches
+
+_LEAST_COARSENED = 1e-9  # The scale must fit a word.
+# The largest weight times the root of their number. Up to it, independent errors give an energy a deviation of at most
+# 0.3 nats, even with all units on.
+_MOST_COARSENED = 2**12
 
 
 class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
@@ -59,6 +68,19 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
         out, program = Tiled(matrix.shape[::-1]), self.program()
         program.transpose(out, matrix)
         program.run(0, 1)
+        out.scale = matrix.scale
+        return out
+
+    def coarsened(self, weights: Tiled) -> Tiled:
+        if not HAS_PAIRS or min(weights.shape) <= WIDTH:
+            return weights
+        largest = weights.largest_magnitude()
+        if not _LEAST_COARSENED < largest < min(LARGEST_SHORT, _MOST_COARSENED / math.sqrt(math.prod(weights.shape))):
+            return weights
+        out = Tiled(weights.shape)
+        out.scale = 2 ** int(math.log2(LARGEST_SHORT / largest))
+        np.rint(np.multiply(weights.tiles, out.scale, out=out.tiles), out=out.tiles)
+        out.tiles *= 1 / out.scale
         return out
 
     @staticmethod

@@ -55,6 +55,8 @@ def packed_bits(rows: np.ndarray) -> Words2:
 class Tiled:
     """A vector or matrix of parameters."""
 
+    scale = 0  # If set, it turns every entry into a small whole number.
+
     def __init__(self, shape: tuple[int, ...], values: np.ndarray | None = None) -> None:
         self.shape = shape
         n_rows = 1 if len(shape) == 1 else padded(shape[0], ROW_GROUP)

@@ -82,15 +82,17 @@ class Recorder(Program[Tiled, States, Tally, Inner, Ascent]):
     def _factor_before(self, weights: Tiled, states: States, is_fixed: bool, follow_flips: bool) -> Factor:
         """For a field. Its weights are rounded once for all products that find them unchanged."""
         rounds = self._rounds(*weights.shape)
-        if is_fixed and self._may_round_fixed and states.kind == BINARY and min(weights.shape) > WIDTH:
-            rounds = weights.largest_magnitude() * states.n_units**0.5 <= _MOST_ROUNDED_IN_SAMPLING
+        if is_fixed and states.kind == BINARY and min(weights.shape) > WIDTH:
+            rounds = bool(weights.scale) or (
+                self._may_round_fixed and weights.largest_magnitude() * states.n_units**0.5 <= _MOST_ROUNDED_IN_SAMPLING
+            )
         left = self._factor(states, follow_flips=follow_flips, rounds=rounds)
         if left.rounded.product_by_lists:
             # A thread keeps its own blocks, and some that it takes from others.
             n_blocks = min(len(weights.tiles), 2 * n_groups(len(weights.tiles), self._n_threads))
             is_read_again = is_fixed or weights in self._shorts
             if weights not in self._shorts:
-                self._shorts[weights] = left.rounded.shorts.like(n_blocks, is_fixed)
+                self._shorts[weights] = left.rounded.shorts.like(n_blocks, is_fixed)._replace(scale=weights.scale)
             self._shorts[weights].n_kept[0] = n_blocks if is_read_again else 1
             left = self._factors[-1] = left.with_shorts(self._shorts[weights])
         return left

@@ -34,6 +34,8 @@ from harmonium.backends.cpu.lanes import WIDTH
 from harmonium.backends.cpu.set_bits import MOST_SCRIBBLED
 
 PIECE = 128  # Rows of the right factor that are rounded together.
+SHORTS_AT_ONCE = 4  # Listed rows that are added in 16 bits.
+LARGEST_SHORT = 2**15 // SHORTS_AT_ONCE - 2
 SHORTS_HEAD = 5  # Rows before those of a block that is rounded for lists.
 _MOST_SHORTS = 2**18  # Of these rows. More could overflow their sum.
 FROM_NONE, FROM_EARLIER, FROM_ALL = range(3)  # The units that are on at the origin, from which a line lists changes.
@@ -46,6 +48,7 @@ class Shorts(NamedTuple):
     held: Longs3  # For each of them, what `needs_rounding` notes.
     n_kept: Longs1  # Blocks that no second product reads are best put in one place, which stays in the cache.
     is_fixed: bool  # Whether they hold for all steps of a run.
+    scale: int = 0  # One that leaves nothing to round, if such is known.
 
     @classmethod
     def of(cls, n_threads: int, n_blocks: int, block_size: int, is_fixed: bool = False) -> Shorts:

@@ -14,6 +14,8 @@ from harmonium.backends.cpu.kernels.factors import (
     FROM_ALL,
     FROM_EARLIER,
     FROM_NONE,
+    LARGEST_SHORT,
+    SHORTS_AT_ONCE,
     SHORTS_HEAD,
     Factor,
     needs_rounding,
@@ -22,9 +24,7 @@ from harmonium.backends.cpu.lanes import WIDTH, absolute, load, maximum, prefetc
 from harmonium.backends.cpu.set_bits import append_set_bits
 from harmonium.backends.cpu.shorts import HALF, add_folded, as_floats, folded, load_folded, no_sums, plus, scale_for
 
-_AT_ONCE = 4
-_FETCHED_PER_ENTRY = 16 // _AT_ONCE  # A cache line at once.
-_LARGEST = 2**15 // _AT_ONCE - 2
+_FETCHED_PER_ENTRY = 16 // SHORTS_AT_ONCE  # A cache line at once.
 # What comes before the folded rows: each column's step and total, and the row of zeros that pads lists.
 _STEPS, _TOTALS, _ZEROS = 0, WIDTH, (SHORTS_HEAD - 1) * HALF
 _GOLDEN = np.uint32(0x9E3779B9)
@@ -51,7 +51,7 @@ def product_by_short_lists(
     slot = block % kept.n_kept[0]
     shorts = kept.blocks[left.thread, slot]
     if needs_rounding(kept.held[left.thread, slot], 0 if kept.is_fixed else step, right):
-        _round_rows(shorts, right[:depth])
+        _round_rows(shorts, right[:depth], kept.scale)
     elif not left.transposed:  # The next weights will be rounded already, too.
         ahead = ahead[:0]
     positions, middles = left.positions[left.thread, first:last], left.rounded.middles[left.thread, first:last]
@@ -74,10 +74,10 @@ def _sum_of(shorts: Floats1, positions: Ints1, start: int, stop: int, ahead: Flo
         if at * np.uintp(_FETCHED_PER_ENTRY) < np.uintp(len(ahead)):
             prefetch(ahead, at * np.uintp(_FETCHED_PER_ENTRY))
         four = load_folded(shorts, positions[at])
-        for k in range(1, _AT_ONCE):
+        for k in range(1, SHORTS_AT_ONCE):
             four = plus(four, load_folded(shorts, positions[at + np.uintp(k)]))
         sums = add_folded(sums, four)
-        at += np.uintp(_AT_ONCE)
+        at += np.uintp(SHORTS_AT_ONCE)
     return as_floats(sums)
 
 
@@ -100,17 +100,18 @@ def _make_lists(left: Factor, bits: Words2, step: int, first: int, last: int, de
 
 @inline
 def _padded(positions: Ints1, count: int) -> int:
-    for k in range(_AT_ONCE - 1):
+    for k in range(SHORTS_AT_ONCE - 1):
         positions[np.uintp(count + k)] = _ZEROS
-    return count + (-count & _AT_ONCE - 1)
+    return count + (-count & SHORTS_AT_ONCE - 1)
 
 
 @routine
-def _round_rows(shorts: Floats1, rows: Floats2) -> None:
+def _round_rows(shorts: Floats1, rows: Floats2, exact_scale: int) -> None:
     magnitude = totals = splat(0.0)
     for k in range(len(rows)):
         magnitude, totals = maximum(magnitude, absolute(load(rows, k))), totals + load(rows, k)
-    scale = scale_for(magnitude + totals * 0.0, _LARGEST)  # The totals carry any NaN.
+    # The totals carry any NaN.
+    scale = splat(exact_scale) if exact_scale else scale_for(magnitude + totals * 0.0, LARGEST_SHORT)
     store(splat(1.0) / scale, shorts, _STEPS)
     store(totals, shorts, _TOTALS)
     store(folded(0.0), shorts, _ZEROS)
