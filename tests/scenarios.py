@@ -44,11 +44,11 @@ FITS = {
 
 
 @mock.patch("harmonium.backends.cpu.recorder.HAS_PAIRS", False)
-def fitted(name, device):
+def fitted(name, device, *, continues=False):
     """The CPU is the devices' reference, and so multiplies in float32 here."""
     model, *data = FITS[name]
     # Upper layers train on rounded means, whose last bits pick the random numbers. So stacks start alike.
-    if "pretraining_epochs" in model.get_params():
+    if continues or "pretraining_epochs" in model.get_params():
         return clone(model).fit(*data).set_params(device=device, warm_start=True).fit(*data)
     return clone(model).set_params(device=device).fit(*data)
 

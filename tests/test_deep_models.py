@@ -73,7 +73,8 @@ def test_defaults_beat_pca_and_logistic_regression_on_digits(scale):
     with pytest.warns(hm.UnseenValueWarning) if scale == 1 else np.errstate():
         coder = hm.DeepAutoencoder(random_state=0).fit(train)
         error = np.square(coder.reconstruct(test) - test).mean()
-        accuracy = hm.DeepClassifier(random_state=0).fit(train, y_train).score(test, y_test)
+        classifiers = [hm.DeepClassifier(random_state=seed).fit(train, y_train) for seed in range(3)]
+        accuracy = np.mean([classifier.score(test, y_test) for classifier in classifiers])  # Seeds differ by 0.004.
     pca = PCA(coder.hidden_layer_sizes_[-1]).fit(train)
     assert error < 0.7 * np.square(pca.inverse_transform(pca.transform(test)) - test).mean()
     assert accuracy > LogisticRegression(max_iter=2000).fit(train, y_train).score(test, y_test)

@@ -35,7 +35,10 @@ def test_training_agrees_with_the_cpu(name, route, request, is_thorough):
     device, tolerance = route
     if name == "large batches" and request.node.callspec.params["route"] == "interpreter" and not is_thorough:
         pytest.skip("runs with --thorough, and on GPUs")
-    assert largest_difference(learned(fitted(name, device)), learned(fitted(name, "cpu"))) < tolerance
+    # Adam's first step is the gradient's sign, which rounding decides where that is nearly zero.
+    continues = FITS[name][0].optimizer == "adam"
+    found, expected = (learned(fitted(name, where, continues=continues)) for where in (device, "cpu"))
+    assert largest_difference(found, expected) < tolerance
 
 
 @pytest.mark.parametrize("name", ["pcd", "mixed and relu", "potts"])

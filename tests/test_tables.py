@@ -85,9 +85,10 @@ def test_densities_are_in_the_users_units(scale):
 def test_distant_gaussian_clusters_keep_their_shares(share, shift):
     rng = np.random.default_rng(0)
     is_far = rng.random(2_000) < share
-    samples = hm.RBM(random_state=0).fit(rng.normal(size=(2_000, len(shift))) + np.outer(is_far, shift)).sample(4_000)
-    assert np.mean(samples[:, 0] > 7.5) == pytest.approx(is_far.mean(), abs=0.05)
-    assert np.mean(abs(samples[:, 0] - 7.5) < 3) < 0.01
+    rows = rng.normal(size=(2_000, len(shift))) + np.outer(is_far, shift)
+    samples = np.array([hm.RBM(random_state=seed).fit(rows).sample(4_000)[:, 0] for seed in range(2)])
+    np.testing.assert_allclose(np.mean(samples > 7.5, axis=1), is_far.mean(), atol=0.05)
+    assert np.mean(abs(samples - 7.5) < 3) < 0.01
 
 
 @pytest.mark.parametrize("hidden", ["gaussian", "relu"])

@@ -3,6 +3,7 @@
 P, S, T, N and A stand for a back end's own kinds of Parameter, States, Tally, Inner and Ascent.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -106,8 +107,8 @@ class Program[P, S, T, N, A](ABC):
     """
 
     def __init__(self, seed: Any, cycles_per_slice: float) -> None:
-        self._seed = seed
-        self._keys: Any = None
+        numbers = seed if isinstance(seed, list) else [seed]
+        self._keys = hashlib.blake2b(" ".join(map(str, numbers)).encode(), digest_size=8)
         self._period = 1
         self._cycles, self._cycles_per_slice = 1.0, cycles_per_slice
 
@@ -124,8 +125,9 @@ class Program[P, S, T, N, A](ABC):
         self._period = 1
 
     def _next_key(self) -> int:
-        self._keys = self._keys or np.random.PCG64(self._seed)
-        return int(self._keys.random_raw()) - 2**63
+        """A hash of the seed and the count. Seeding a NumPy generator would slow a small job."""
+        self._keys.update(b"+")
+        return int.from_bytes(self._keys.digest(), signed=True)
 
     @abstractmethod
     def run(self, start: int, stop: int) -> None: ...

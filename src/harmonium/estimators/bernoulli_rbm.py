@@ -34,6 +34,7 @@ from harmonium.learning.windows import StreamedPool
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Layer, Machine
 from harmonium.model.matrices import check_structure
+from harmonium.model.random_weights import normal_weights
 from harmonium.sampling.samples import one_sweep
 
 
@@ -182,8 +183,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _start(self, matrix: Any, generator: np.random.RandomState) -> None:
         shape = check_count("n_components", self.n_components), matrix.shape[1]
         # In the order that the back end reads them.
-        normals = np.random.default_rng(check_seed(generator)).standard_normal(shape[::-1], np.float32)
-        self.components_ = 0.01 * normals.T.astype(matrix.dtype, copy=False)
+        weights = normal_weights(shape[::-1], 0.01, np.random.default_rng(check_seed(generator)))
+        self.components_ = weights.T.astype(matrix.dtype, copy=False)
         self.intercept_hidden_, self.intercept_visible_ = (np.zeros(size, matrix.dtype) for size in shape)
         self.h_samples_ = np.zeros((0, shape[0]), matrix.dtype)
 

@@ -12,6 +12,7 @@ from harmonium.estimators import defaults
 from harmonium.estimators.checks import check_choice, check_count, check_memory, check_parameter, is_auto
 from harmonium.estimators.trainable import TrainableModel
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, Machine
+from harmonium.model.random_weights import normal_weights
 
 BYTES_PER_WEIGHT = 8 * 4  # In training: two directions, their sums and their copies.
 
@@ -104,10 +105,7 @@ class ShallowModel(TrainableModel):
         if not hidden.size:
             return Machine((visible,), ())
         if self.recipe == "hinton2006":
-            visible, weights = (
-                replace(visible, bias=np.zeros(shape[0])),
-                0.1 * generator.standard_normal(shape, np.float32),
-            )
+            visible, weights = replace(visible, bias=np.zeros(shape[0])), normal_weights(shape, 0.1, generator)
         elif self._has_ratings:
             weights = np.zeros(shape, np.float32)  # They are set from the ratings.
         else:

@@ -10,6 +10,7 @@ from harmonium.backends import Backend, Rows
 from harmonium.formulas.units import GAUSSIAN, Units
 from harmonium.model.machine import Layer, Machine
 from harmonium.model.network import Network, chain
+from harmonium.model.random_weights import normal_weights
 from harmonium.sampling.forward import forward_means
 
 _SMALLEST_NOISE = 0.1  # Inputs that barely vary are not amplified without limit.
@@ -30,7 +31,7 @@ def livened(backend: Backend, network: Network, rows: Rows, subset: np.ndarray, 
     generator, layers, weights = np.random.default_rng(seed), list(network.layers), network.weights
     inputs = backend.rows(forward_means(backend, network.part(0, 0), rows, subset))
     for k in range(1, network.last):
-        noise = generator.standard_normal(weights[k - 1].shape, np.float32) / np.float32(np.sqrt(layers[k - 1].size))
+        noise = normal_weights(weights[k - 1].shape, layers[k - 1].size ** -0.5, generator)
         own, added = (_products(backend, layers[k - 1], inputs, matrix) for matrix in (weights[k - 1], noise))
         gains = np.sqrt((1 - own.var(axis=0)).clip(0)) / added.std(axis=0).clip(_SMALLEST_NOISE)
         weights[k - 1] = weights[k - 1] + gains * noise

@@ -6,9 +6,11 @@ Gradients would have to find the order of the levels anew for every item, and mo
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from harmonium.model.machine import HIDDEN, Machine
+from harmonium.model.random_weights import normal_weights
 
 _ROUNDS = 5
 _PRIOR_RATINGS = 4  # Of no offset, which each user and item counts beside its own.
@@ -32,7 +34,7 @@ def with_offsets(machine: Machine, rated: Any, levels: np.ndarray, generator: np
     # A quarter of the units each turn on where a user's mean distance passes a threshold, and then raise all ratings.
     n_thresholds = -(-n_hidden // 4)
     spacing = 2 * _REACH * of_users.std() / (n_thresholds + 2)
-    slopes = _TASTE * generator.standard_normal((len(of_items), n_hidden), np.float32)
+    slopes = normal_weights((len(of_items), n_hidden), _TASTE, generator)
     slopes[:, :n_thresholds] = spacing
     distances = (scores - of_items[:, None]).astype(np.float32)
     weights = distances[:, :, None] * slopes[:, None]
@@ -45,8 +47,10 @@ def with_offsets(machine: Machine, rated: Any, levels: np.ndarray, generator: np
 def _offsets(scores: np.ndarray, row_starts: np.ndarray, items: np.ndarray, n_items: int) -> tuple[Any, Any]:
     """Of the users and of the items, by alternating ridge regressions."""
     per_user, per_item = np.diff(row_starts), np.bincount(items, minlength=n_items)
-    users, of_users = np.repeat(np.arange(len(per_user)), per_user), np.zeros(len(per_user))
+    pattern = sparse.csr_array((np.ones(len(items)), items, row_starts), (len(per_user), n_items))
+    table = sparse.csr_array((scores, items, row_starts), pattern.shape)
+    user_sums, item_sums, of_users = table.sum(axis=1), table.sum(axis=0), np.zeros(len(per_user))
     for _ in range(_ROUNDS):
-        of_items = np.bincount(items, scores - of_users[users], n_items) / (per_item + _PRIOR_RATINGS)
-        of_users = np.bincount(users, scores - of_items[items], len(per_user)) / (per_user + _PRIOR_RATINGS)
+        of_items = (item_sums - of_users @ pattern) / (per_item + _PRIOR_RATINGS)
+        of_users = (user_sums - pattern @ of_items) / (per_user + _PRIOR_RATINGS)
     return of_users[per_user > 0], of_items

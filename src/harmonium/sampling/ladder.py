@@ -59,7 +59,7 @@ class Ladder:
         return log_mean(self.rungs[0], machine, 1.0) + sum(steps)
 
     def _record(self) -> Program:
-        program, tally = self.rungs[0].machine.backend.program(self._seed), self._tally()
+        program, tally = self.rungs[0].machine.backend.program(self._seed, trains=True), self._tally()
         rungs = [rung.on(program) for rung in self.rungs]
         for k, (upper, lower) in reversed(list(enumerate(pairwise(rungs)))):
             lower.sweep([*self._summed, *self._kept])

@@ -80,7 +80,7 @@ class GradientRecorder(Recorder):
         self._by_blocks(updates.add_column_sums, states, 8, sums.tiles, states)
 
     def copy(self, out: States, states: States, *, adds: bool = False) -> None:
-        self._by_blocks(updates.copy_states, states, 6, out, states, adds)
+        self._by_tiles(updates.copy_states, out, 6, states, adds)
 
     def _as_reals(self, states: States) -> States:
         if states.kind != BINARY:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from harmonium.backends.cpu.buffers import States, lanes_of, rows_at
+from harmonium.backends.cpu.buffers import States, lanes_of, rows_at, tile_of
 from harmonium.backends.cpu.compiler import Floats1, Floats2, Floats3, Kernel, Words2, inline, routine
 from harmonium.backends.cpu.kernels.factors import Factor
 from harmonium.backends.cpu.kernels.products import multiply
@@ -211,7 +211,8 @@ def blend(step: int, block: int, average: Floats3, values: Floats3, shares: Floa
 
 
 @Kernel
-def copy_states(step: int, block: int, out: States, states: States, adds: bool) -> None:
-    for row in range(rows_at(states.sizes, step)):
+def copy_states(step: int, task: int, out: States, chunk: int, states: States, adds: bool) -> None:
+    block, first, last = tile_of(out, chunk, step, task)
+    for row in range(first, last):
         before = load(out.values, block, row) if adds else splat(0.0)
         store(before + lanes_of(states, block, row), out.values, block, row)
