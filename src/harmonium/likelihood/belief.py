@@ -22,6 +22,7 @@ _MOST_LISTED_UNITS = 10
 _UNITS_DRAWN_PER_ROW = 2**14
 _FEWEST_DRAWS = 8
 _SWEEPS_FROM_ANCHORS = 100  # Longer chains drain into the heaviest mode.
+_CHANCE_OF_A_STRAY = 0.001  # A chain whose own label is less probable has drained there already.
 
 
 def variational_bound(backend: Backend, belief: BeliefNetwork, rows: Rows, filled: Rows) -> np.ndarray:
@@ -73,8 +74,12 @@ def label_probabilities(
     backend: Backend, belief: BeliefNetwork, rows: Rows, subset: np.ndarray | None = None
 ) -> np.ndarray:
     """From the top RBM's free energy under each label, after a deterministic pass upwards."""
+    return _labels_of_codes(backend, belief, forward_means(backend, belief.recognition, rows, subset))
+
+
+def _labels_of_codes(backend: Backend, belief: BeliefNetwork, codes: np.ndarray) -> np.ndarray:
     top, labels = DeviceMachine(backend, belief.top), belief.top.layers[LABELS]
-    batch = Pass(top, backend.rows(forward_means(backend, belief.recognition, rows, subset)))
+    batch = Pass(top, backend.rows(codes))
     program, shared, fields = batch.program, batch.values[HIDDEN], batch.real_states(HIDDEN)
     program.field(shared, top.biases[HIDDEN], [(batch.current[VISIBLE], top.upward[0])])
     tallies = [backend.tally(batch.n_slots, top.sizes[HIDDEN]) for _ in range(labels.size)]
@@ -127,8 +132,10 @@ def labelled_samples(
         if len(starts):
             chosen = generator.choice(starts, counts[label])
             chains = top_annealer(backend, model).settle_from(chosen, _SWEEPS_FROM_ANCHORS, [own_seed, 0])
-            tops = backend.rows(chains.draws[VISIBLE].numpy())
-            found.append(forward_draws(backend, model.generative, tops, [own_seed, 1]))
+            codes = chains.draws[VISIBLE].numpy()
+            if not (is_stray := _labels_of_codes(backend, belief, codes)[:, label] < _CHANCE_OF_A_STRAY).all():
+                codes[is_stray] = generator.choice(codes[~is_stray], is_stray.sum())
+            found.append(forward_draws(backend, model.generative, backend.rows(codes), [own_seed, 1]))
         else:
             states, doubt = belief_samples(backend, model, int(counts[label]), n_sweeps, None, own_seed)
             found.append(states)
