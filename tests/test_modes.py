@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import comb, expit, logsumexp, softmax
 
 import harmonium as hm
+from harmonium.learning import saturation
 from harmonium.likelihood import annealing, equilibrium
 from harmonium.likelihood.modes import find_modes, log_masses
 
@@ -43,6 +44,25 @@ def test_training_ends_with_the_shares_of_the_rows(model, monkeypatch):
     np.testing.assert_allclose(exact_shares(model), SHARES, atol=0.025)
     monkeypatch.setattr("harmonium.estimators.trainable.can_find_modes", lambda *_: False)
     assert abs(exact_shares(hm.RBM(10, random_state=0).fit(ROWS)) - SHARES).max() > 0.1
+
+
+@pytest.mark.parametrize("gap_share", [0, pytest.param(0.2, marks=pytest.mark.thorough)])
+def test_a_narrow_layer_tells_all_clusters_apart(gap_share, monkeypatch):
+    rows = np.where(np.random.default_rng(2).random(ROWS.shape) < gap_share, np.nan, ROWS)
+    best = SHARES @ np.log(SHARES) + 120 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95))
+    assert hm.RBM(4, random_state=0).fit(rows).score(ROWS) > best - 1
+    monkeypatch.setattr(saturation, "_MOST_HIDDEN", 0)
+    assert hm.RBM(4, effort=0.3, random_state=0).fit(rows).score(ROWS) < best - 4
+
+
+def test_merging_saturated_duplicates_keeps_the_free_energies():
+    contrast = 0.3 * (1.0 * PROTOTYPES[0] - PROTOTYPES[1:].mean(axis=0))
+    weights = np.outer(contrast, [8, -5, 6, 0.01])
+    model = hm.RBM.from_parameters(weights, np.zeros(120), -np.array([0.5, 0.25, 0.25]) @ PROTOTYPES @ weights)
+    rows, machine = ROWS.astype(np.float32), model._machine()
+    duplicates = saturation.Saturation(machine, rows, np.zeros(rows.shape, bool)).duplicates()
+    assert [part.tolist() for part in duplicates] == [[1, 2], [0, 0], [True, False]]
+    assert np.std(duplicates.merged(machine, [0]).free_energy(rows) - machine.free_energy(rows)) < 0.2
 
 
 def test_the_modes_masses_add_up_to_z(model):

@@ -10,6 +10,7 @@ from harmonium.estimators.checks import check_choice, check_count, check_number,
 from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Units
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.model.machine import VISIBLE, Machine
+from harmonium.model.random_weights import uniform_weights
 
 METHODS_WITHOUT_HIDDEN = "exact", "pseudo_likelihood"
 COUPLED_HIDDEN_SIZE = 8
@@ -84,10 +85,7 @@ def hidden_size(n_visible: int) -> int:
 
 def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
     """Uniform numbers, which take a third of the time of normal ones."""
-    weights = generator.random(shape, np.float32)
-    weights -= 0.5
-    weights *= 0.04
-    return weights
+    return uniform_weights(shape, 0.02, generator)
 
 
 def first_weight_deviation(units: Units, n_hidden: int, n_rows: float) -> float:
@@ -249,6 +247,7 @@ def _general(method: str, fixed: dict[str, Any], job: Job) -> Plan:
         averages=is_left_to_us and job.n_parameters <= LARGE_MODEL and not fixed.get("l1"),
         calibrates=is_left_to_us and method not in ("cd", *METHODS_WITHOUT_HIDDEN),
         stops_early="n_epochs" not in fixed,
+        relieves_saturation=is_left_to_us,
     )
 
 

@@ -4,12 +4,14 @@ Chains that cannot move between modes leave those shares out of the gradient. An
 the biases make the Newton step on the likelihood that corrects the masses with the least change within the modes.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from harmonium.formulas.units import BINARY
 from harmonium.likelihood.modes import Modes, find_modes, log_masses
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import DeviceMachine, Machine
@@ -19,6 +21,7 @@ _MOST_PASSES, _LARGE_GAIN = 3, 0.5  # A large correction can bring up modes that
 _ROUNDS = 3
 _STEPS, _RUNS_IN_ALL, _FEWEST_RUNS = 300, 1_024, 64
 _SMALLEST_VARIANCE = 0.003  # Even a saturated unit's bias cannot move without limit.
+_SATURATED = 5.0  # A field.
 _RIDGE = 0.01  # Keeps a rare mode from distorting the others.
 _PRICE_OF_SHARES = 0.2  # The most likelihood that is given up for them.
 _SEARCH, _WEIGHING = 30, 31  # Separate streams of the seed.
@@ -45,11 +48,33 @@ def calibrated(annealer: Annealer, states: np.ndarray, seed: int) -> tuple[Machi
 
 def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[int]) -> tuple[Machine, float]:
     """The round whose shares are closest to those of the visible `states`, and the likelihood that they gain."""
+    variances = np.concatenate(modes.variances)
+    rounds = [*_rounds(start, modes, states, variances + _SMALLEST_VARIANCE, seed)]
+    if len(rounds) > 1 and (leeways := _leeways(start.layout, modes)).max() > 2:
+        # This spares the visible units. But it may raise a state beside a mode, which the score then shows.
+        rounds += _rounds(start, modes, states, variances + _SMALLEST_VARIANCE / leeways**2, seed)
+    if not rounds:
+        return start.layout, 0.0
+    floor = max(found.score for found in rounds) - _PRICE_OF_SHARES
+    best = min((found for found in rounds if found.score >= floor), key=lambda found: found.mismatch)
+    return best.machine, best.score - rounds[0].score
+
+
+def _leeways(machine: Machine, modes: Modes) -> np.ndarray:
+    """How many times as far as that of a barely saturated unit each bias can move, before its unit flips in a mode."""
+    is_binary = np.concatenate([layer.units.by_unit == BINARY for layer in machine.layers])
+    return np.asarray(is_binary * np.abs(np.hstack(machine.fields(modes.means))).min(axis=0) / _SATURATED).clip(1)
+
+
+def _rounds(
+    start: DeviceMachine, modes: Modes, states: np.ndarray, stiffness: np.ndarray, seed: list[int]
+) -> Iterator[_Round]:
+    """`stiffness` is what a change of each unit's bias costs within the modes."""
     counts, means = np.bincount(modes.of(states), minlength=len(modes)), np.hstack(modes.means)
     shares, rows = counts.clip(0.5) / counts.clip(0.5).sum(), start.backend.rows(states)
-    directions = (means - shares @ means) / (np.concatenate(modes.variances) + _SMALLEST_VARIANCE)
+    directions = (means - shares @ means) / stiffness
     response = (means - shares @ means) @ directions.T + np.diag(_RIDGE / shares)
-    machine, rounds = start.layout, []
+    machine = start.layout
     for number in range(_ROUNDS):
         device, n_runs = DeviceMachine(start.backend, machine), max(_FEWEST_RUNS, _RUNS_IN_ALL // len(modes))
         masses, noise, _ = log_masses(modes.annealers(device), _STEPS, n_runs, [*seed, number])
@@ -57,7 +82,7 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
             break
         log_weights = Inference(device, np.zeros(0), (), weighs=True).of_rows(rows).log_weights
         mismatch = np.abs(softmax(masses) - shares).sum()
-        rounds.append(_Round(machine, log_weights.mean() - logsumexp(masses), mismatch))
+        yield _Round(machine, log_weights.mean() - logsumexp(masses), mismatch)
         if mismatch < 2 * shares @ noise:  # A further step would only follow the noise.
             break
 
@@ -68,8 +93,3 @@ def _tilted(start: DeviceMachine, modes: Modes, states: np.ndarray, seed: list[i
         parts = np.split(tilt, np.cumsum(device.sizes[:-1]))
         biases = [(layer.bias + part).astype(np.float32) for layer, part in zip(machine.layers, parts, strict=True)]
         machine = machine.with_parameters([*biases, *machine.parameters[len(biases) :]])
-    if not rounds:
-        return start.layout, 0.0
-    floor = max(found.score for found in rounds) - _PRICE_OF_SHARES
-    best = min((found for found in rounds if found.score >= floor), key=lambda found: found.mismatch)
-    return best.machine, best.score - rounds[0].score

@@ -30,8 +30,9 @@ class Plan:
     rate_decays: bool = False  # Linearly, to zero at the end of the run.
     averages: bool = False  # Whether the result is the parameters' running average.
     stops_early: bool = False  # At the best validation score.
-    # The standard errors by which the last score may trail the best. Checkpoints, which compare plans, leave it out.
-    last_slack: float = field(default=2.0, repr=False)
+    # Checkpoints compare plans by their repr, which has never held these two.
+    last_slack: float = field(default=2.0, repr=False)  # Standard errors by which the last score may trail the best.
+    relieves_saturation: bool = field(default=False, repr=False)
     calibrates: bool = False  # Whether the modes' shares are corrected at the end.
     warm_up_epochs: int = 0  # During a model's first epochs, momentum is at most 0.5.
     samples_data: bool = True  # Otherwise grey values enter as they are.

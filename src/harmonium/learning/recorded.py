@@ -83,6 +83,9 @@ class RecordedStep:
     def restart_chains(self, pool: Pool, seed: list[int]) -> None:
         """Put any plain persistent chains back on rows of the data."""
 
+    def relieve_saturation(self, pool: Pool, averages: list[Parameter], seed: list[int], *, frees: bool) -> None:
+        """Restart chains that saturated units hold fast. If it `frees` units, it does so in the `averages` too."""
+
     def ascent(
         self, parameter: Parameter, decay: float = 0.0, l1: float = 0.0, mask: np.ndarray | None = None
     ) -> Ascent:

@@ -11,10 +11,11 @@ from harmonium.formulas.units import GAUSSIAN
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
 from harmonium.learning.recorded import RecordedStep
+from harmonium.learning.saturation import N_ROWS, Duplicates, Saturation, may_run_out_of_units
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood.conditionals import has_quick_odds, validation_scores
 from harmonium.likelihood.modes import log_masses
-from harmonium.likelihood.posterior import Inference
+from harmonium.likelihood.posterior import Inference, unit_states
 from harmonium.model.machine import HIDDEN, VISIBLE, DeviceMachine, Machine
 from harmonium.sampling.annealer import Annealer
 from harmonium.sampling.base_rates import base_biases
@@ -100,6 +101,31 @@ class Step(RecordedStep):
         if self._chains and self.plan.method == "pcd":
             fresh = self._chains_at(pool.spread(self.plan.n_chains, np.random.default_rng(seed).random()), seed)
             self._chains.assign(draws.numpy() for draws in fresh.draws)
+
+    def relieve_saturation(self, pool: Pool, averages: list[Parameter], seed: list[int], *, frees: bool) -> None:
+        if not may_run_out_of_units(self.machine.layout):
+            return
+        present = self.machine.layout.with_parameters(self.machine.fetch())
+        saturation = Saturation(present, *unit_states(self.machine, self.rows, pool.spread(N_ROWS)))
+        if frees and (duplicates := saturation.duplicates()):
+            self._merge(duplicates, present, averages, [*seed, 1])
+        if len(saturation.units):  # A cluster with too few or too many chains would push the weights on without end.
+            self.restart_chains(pool, seed)
+
+    def _merge(self, duplicates: Duplicates, present: Machine, averages: list[Parameter], seed: list[int]) -> None:
+        machine, backend = self.machine, self.backend
+        program, whole_way = backend.program(), np.ones(1, np.float32)
+        machine.record_move(program, DeviceMachine(backend, duplicates.merged(present, seed)), whole_way)
+        targets: list[tuple[Parameter, np.ndarray]] = []
+        if averages:
+            merged = duplicates.merged(present.with_parameters([values.numpy() for values in averages]), seed)
+            targets += zip(averages, merged.parameters, strict=True)
+        if self._offsets:
+            targets.append((self._offsets[HIDDEN], offsets := self._offsets[HIDDEN].numpy()))
+            offsets[duplicates.freed] = 0.5
+        for values, target in targets:
+            program.blend(values, backend.parameter(target), whole_way)
+        program.run(0, 1)
 
     def saved_in(self, state: TrainingState, *, with_moments: bool) -> TrainingState:
         return replace(

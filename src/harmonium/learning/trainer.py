@@ -20,7 +20,7 @@ StepMaker = Callable[[Epochs, Plan, TrainingState], RecordedStep]
 _LARGEST_PARAMETER = 1e4
 _VALIDATIONS = 40
 _PATIENCE = 10  # Validations in a row that are clearly worse than the best.
-_RESTARTS = 23  # A separate stream of the seed.
+_RESTARTS, _SATURATION = 23, 24  # Separate streams of the seed.
 _L1_RISE = 0.5  # With each validation that shows overfitting.
 _TRAINING_ROWS_SCORED, _SMALLEST_LEAD = 256, 0.05
 
@@ -41,7 +41,8 @@ class Trainer:
             so_far = step.model.with_parameters(run.averages) if run.averages else step.model
             self._result = [step.backend.parameter(values) for values in so_far.parameters]
             step.record_averaging(self._result)
-        self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if len(held_out) else [self.n_steps]
+        has_stops = len(held_out) or plan.relieves_saturation
+        self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if has_stops else [self.n_steps]
         if step.starts_well and plan.stops_early and len(held_out) and state.n_updates == 0:
             run.best_scores, run.best_parameters = step.scores(step.model, held_out), self.start
 
@@ -93,6 +94,10 @@ class Trainer:
             if run.n_steps % per_epoch == 0:
                 self._close_epoch()
         run.awaits_validation = len(self.held_out) > 0 and run.n_steps == stop
+        if self.plan.relieves_saturation and run.n_steps == stop < self.n_steps:
+            averages, seed = self._result if self.plan.averages else [], [state.seed, _SATURATION, stop]
+            # Units that were freed later could not catch up.
+            self._step.relieve_saturation(self.epochs.pool, averages, seed, frees=stop <= self.n_steps / 2)
 
     def snapshot(self) -> tuple[Any, TrainingState]:
         """The model so far, or at the end the result. Also brings `run` up to date."""
