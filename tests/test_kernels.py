@@ -162,13 +162,19 @@ def test_coarsened_weights_are_multiplied_alike_in_both_directions(backend, devi
     rng, program = np.random.default_rng(0), backend.program()
     weights = deviation * rng.normal(size=(200, 130)) * rng.random(130) ** 4
     upward = backend.coarsened(backend.parameter(weights))
-    assert np.abs(upward.numpy() - weights).max() <= 2**-12 * np.abs(weights).max()
+    assert np.abs(upward.numpy() - weights).max() <= np.abs(weights).max() / 4095
     for right in upward, backend.transposed(upward):
         states, values = random_states(backend, program, rng, "binary", (100, right.shape[0]), density)
         out = backend.real_states(100, right.shape[1])
         program.field(out, backend.zeros(right.shape[1:]), [(states, right)], follow_flips=True)
         program.run(0, 1)
         np.testing.assert_allclose(out.numpy(), values @ right.numpy().astype(float), rtol=0, atol=1e-5 * deviation)
+
+
+def test_equal_weights_are_not_all_coarsened_the_same_way(backend):
+    weights = np.full((784, 500), 0.0004)
+    weights[0, 0] = -6
+    assert abs((backend.coarsened(backend.parameter(weights)).numpy() - weights).sum()) < 3  # Else it is 157.
 
 
 def test_rounded_weights_are_renewed_after_an_update_within_the_step(backend):

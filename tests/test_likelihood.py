@@ -5,7 +5,6 @@ from scipy.special import expit, logsumexp
 
 import harmonium as hm
 from harmonium.backends.cpu.backend import CpuBackend
-from harmonium.backends.cpu.shorts import HAS_PAIRS
 
 
 @pytest.mark.parametrize("shape", [(7, 3), (3, 7), (1, 1), (9, 9)])
@@ -73,20 +72,16 @@ def test_wide_layers_of_mixed_sites_are_summed_out(scale):
     assert model.log_partition("exact").value == pytest.approx(logsumexp(h @ b + sum(sums)), rel=1e-12)
 
 
-@pytest.mark.skipif(not HAS_PAIRS, reason="This processor rounds nothing.")
-def test_annealing_on_rounded_weights_finds_the_true_log_z_from_both_sides(monkeypatch):
-    monkeypatch.setattr("harmonium.backends.cpu.backend.LARGEST_SHORT", 9)  # Far coarser, so that a bias would show.
+def test_annealing_on_coarse_weights_finds_the_true_log_z_from_both_sides(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "coarsened", lambda backend, weights: backend.parameter(weights.numpy() - 0.005))
     w, a, b = random_parameters(70, 8, 0.3)
-    w = np.round(4 * w) / 4 + 0.005  # All are rounded down.
-    small = hm.RBM.from_parameters(w, a, b)
-    wide = hm.RBM.from_parameters(np.pad(w, [(0, 0), (0, 62)]), a, np.pad(b, (0, 62)))
-    rounded = CpuBackend(1).coarsened(CpuBackend.parameter(wide.weights_)).numpy()
-    truth = small.log_partition().value
-    assert abs(hm.RBM.from_parameters(rounded[:, :8], a, b).log_partition().value - truth) > 0.3
+    model = hm.RBM.from_parameters(w, a, b)
+    truth = model.log_partition().value
+    assert truth - hm.RBM.from_parameters(w - 0.005, a, b).log_partition().value > 0.3
 
-    found = wide.log_partition("two_sided", n_temperatures=200, n_runs=2000)
+    found = model.log_partition("two_sided", n_temperatures=200, n_runs=2000)
     assert found.reliable
-    assert truth - 0.1 < found.low - 62 * np.log(2) < truth < found.high - 62 * np.log(2) < truth + 0.1
+    assert truth - 0.1 < found.low < truth < found.high < truth + 0.1
 
 
 def test_enumeration_in_pieces_adds_up():

@@ -55,6 +55,12 @@ def test_a_narrow_layer_tells_all_clusters_apart(gap_share, monkeypatch):
     assert hm.RBM(4, effort=0.3, random_state=0).fit(rows).score(ROWS) < best - 4
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(4))
+def test_frozen_chains_do_not_wreck_a_small_deep_machine(seed):
+    assert hm.DeepBoltzmannMachine((6, 4), random_state=seed).fit(ROWS).score(ROWS) > -26
+
+
 def test_merging_saturated_duplicates_keeps_the_free_energies():
     contrast = 0.3 * (1.0 * PROTOTYPES[0] - PROTOTYPES[1:].mean(axis=0))
     weights = np.outer(contrast, [8, -5, 6, 0.01])

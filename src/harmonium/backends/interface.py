@@ -106,7 +106,7 @@ class Program[P, S, T, N, A](ABC):
     Schedules of batches, sizes, rates, momenta, penalties and shares may be rewritten between runs.
     """
 
-    def __init__(self, seed: Any, cycles_per_slice: float) -> None:
+    def __init__(self, seed: int | list[int], cycles_per_slice: float) -> None:
         numbers = seed if isinstance(seed, list) else [seed]
         self._keys = hashlib.blake2b(" ".join(map(str, numbers)).encode(), digest_size=8)
         self._period = 1

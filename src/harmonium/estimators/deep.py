@@ -223,7 +223,7 @@ class DeepModel(StagedModel):
             ]
             call.machines[-1].hidden = code
             for rbm in call.machines:
-                rbm._outer_options = ["relieves_saturation", *["stops_early"] * stops_early]
+                rbm._outer_options = {"relieves_saturation": True} | ({"stops_early": True} if stops_early else {})
             train_stack(call.machines, self.encoding_, call.X, call.sample_weight, call.stages)
         self._keep_input_model(call.machines[0])
         return [rbm._machine() for rbm in call.machines]

@@ -31,6 +31,7 @@ from harmonium.learning.plan import Plan
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood.posterior import Inference
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, DeviceMachine, Machine
+from harmonium.model.random_weights import small_weights
 from harmonium.model.stacks import joined_halves, with_weak_upper_layers
 
 _ROWS_FOR_FEATURES = 2_000
@@ -177,7 +178,7 @@ class DeepBoltzmannMachine(TrainableModel):
         check_memory(f"Training {n_weights:,} weights", BYTES_PER_WEIGHT * n_weights, "Lower hidden_layer_sizes.")
         visible = self._visible_layer(self.encoding_.units.field_for_mean(smoothed_rates), np.ones(len(smoothed_rates)))
         hidden = [self._hidden_layer(defaults.first_hidden_bias(size)) for size in self._sizes()]
-        couplings = [Coupling(k, k + 1, defaults.first_weights(shape, generator)) for k, shape in enumerate(shapes)]
+        couplings = [Coupling(k, k + 1, small_weights(shape, generator)) for k, shape in enumerate(shapes)]
         return Machine((visible, *hidden), tuple(couplings))
 
     def _pretrained(

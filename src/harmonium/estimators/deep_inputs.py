@@ -19,7 +19,7 @@ class FillingModel(EditableModel):
 
     def _keep_input_model(self, model: Any) -> None:
         model._training = model._outer_encoding = model.checkpoint = None
-        model._outer_options = ()
+        model._outer_options = {}
         self.input_model_ = model
 
     def _borrowed(self, model: Any) -> Any:

@@ -10,7 +10,6 @@ from harmonium.estimators.checks import check_choice, check_count, check_number,
 from harmonium.formulas.units import CATEGORICAL, GAUSSIAN, Binary, Units
 from harmonium.learning.plan import LARGE_MODEL, Plan
 from harmonium.model.machine import VISIBLE, Machine
-from harmonium.model.random_weights import uniform_weights
 
 METHODS_WITHOUT_HIDDEN = "exact", "pseudo_likelihood"
 COUPLED_HIDDEN_SIZE = 8
@@ -81,11 +80,6 @@ def check_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def hidden_size(n_visible: int) -> int:
     return min(500, max(16, 2 * n_visible))
-
-
-def first_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
-    """Uniform numbers, which take a third of the time of normal ones."""
-    return uniform_weights(shape, 0.02, generator)
 
 
 def first_weight_deviation(units: Units, n_hidden: int, n_rows: float) -> float:

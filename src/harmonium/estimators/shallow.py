@@ -12,7 +12,7 @@ from harmonium.estimators import defaults
 from harmonium.estimators.checks import check_choice, check_count, check_memory, check_parameter, is_auto
 from harmonium.estimators.trainable import TrainableModel
 from harmonium.model.machine import HIDDEN, VISIBLE, Coupling, Machine
-from harmonium.model.random_weights import normal_weights
+from harmonium.model.random_weights import normal_weights, small_weights
 
 BYTES_PER_WEIGHT = 8 * 4  # In training: two directions, their sums and their copies.
 
@@ -109,7 +109,7 @@ class ShallowModel(TrainableModel):
         elif self._has_ratings:
             weights = np.zeros(shape, np.float32)  # They are set from the ratings.
         else:
-            weights = defaults.first_weights(shape, generator)
+            weights = small_weights(shape, generator)
             if hidden.units.is_binary:
                 hidden = replace(hidden, bias=defaults.first_hidden_bias(hidden.size))
                 deviation = defaults.first_weight_deviation(visible.units, shape[1], self.n_effective_rows_)

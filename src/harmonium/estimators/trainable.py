@@ -1,10 +1,11 @@
 """`fit` and `partial_fit` for undirected models: from the user's settings and rows to the trainer, and back."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -43,7 +44,7 @@ _ROWS_FOR_BASE_RATES, _ROWS_FOR_SHARES = 5_000, 20_000
 class TrainableModel(GenerativeModel, ResumableModel):
     _PRETRAINS: ClassVar[bool] = False
     # Options of the plan that a count of epochs turns off, and an outer model back on: the count is not the user's.
-    _outer_options: Collection[str] = ()
+    _outer_options: Mapping[str, Any] = MappingProxyType({})
     recipe: str | None = None
     sequence_identity: float | str | None = "auto"
 
@@ -165,10 +166,9 @@ class TrainableModel(GenerativeModel, ResumableModel):
 
     def _plan(self, fixed: dict[str, Any], job: defaults.Job) -> tuple[Plan, int]:
         plan, n_held_out = defaults.choose_plan(self.recipe, fixed, job)
-        if "stops_early" in self._outer_options:
+        if self._outer_options.get("stops_early"):
             n_held_out = defaults.held_out_count(None, {}, job.n_rows)
-        options: dict[str, Any] = dict.fromkeys(self._outer_options, True)
-        return replace(plan, **options), n_held_out
+        return replace(plan, **self._outer_options), n_held_out
 
     def _forget_training(self) -> None:
         self.history_, self.base_rates_, self._training, self._log_z = [], None, None, {}

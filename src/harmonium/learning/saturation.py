@@ -7,21 +7,22 @@ then get no gradient that would tell the remaining clusters apart. One unit with
 from typing import NamedTuple
 
 import numpy as np
+lazy from sklearn.utils.extmath import randomized_svd
 
 from harmonium.formulas.units import Binary
 from harmonium.model.machine import HIDDEN, VISIBLE, Machine
-from harmonium.model.random_weights import uniform_weights
+from harmonium.model.random_weights import small_weights
 
 N_ROWS = 512  # That are looked at.
-_MOST_HIDDEN, _MOST_VISIBLE = 32, 4_096  # A wider hidden layer has units to spare.
+_MOST_HIDDEN, _MOST_VISIBLE = 64, 4_096  # A wider hidden layer has units to spare.
 _SATURATED_VARIANCE = 0.01
 _SIGNAL_OVER_NOISE = 1.3
 
 
-def may_run_out_of_units(machine: Machine) -> bool:
-    if not (machine.hidden and machine.has_independent_hidden and machine.couplings[0].mask is None):
+def is_narrow(machine: Machine) -> bool:
+    if not machine.hidden:
         return False
-    visible, hidden = machine.layers
+    visible, hidden, *_ = machine.layers
     return hidden.units.is_binary and hidden.size <= _MOST_HIDDEN and visible.size <= _MOST_VISIBLE
 
 
@@ -39,25 +40,29 @@ class Duplicates(NamedTuple):
             weights[:, original] += -weights[:, unit] if is_opposite else weights[:, unit]
             bias[original] += -bias[unit] if is_opposite else bias[unit]
         bias[self.freed] = 0
-        weights[:, self.freed] = uniform_weights((len(weights), len(self.freed)), 0.02, np.random.default_rng(seed))
+        weights[:, self.freed] = small_weights((len(weights), len(self.freed)), np.random.default_rng(seed))
         return machine.with_parameters([visible_bias, bias, weights, *rest])
 
 
 class Saturation:
-    """`units` are those that are surely on in some rows, and surely off in the others."""
+    """`units` are those of the first hidden layer that some rows surely turn on, and the others surely off."""
 
     def __init__(self, machine: Machine, states: np.ndarray, gaps: np.ndarray) -> None:
         self._machine, self._is_known = machine, ~machine.layers[VISIBLE].units.spread(gaps)
-        column_means = (states * self._is_known).sum(axis=0) / self._is_known.sum(axis=0).clip(1)
-        self._states = np.where(self._is_known, states, column_means)
-        # Not by BLAS, whose threads would go on spinning beside the kernels'.
-        fields = np.einsum("rv,vh->rh", self._states, machine.couplings[0].weights) + machine.layers[HIDDEN].bias
+        if gaps.any():
+            column_means = (states * self._is_known).sum(axis=0) / self._is_known.sum(axis=0).clip(1)
+            states = np.where(self._is_known, states, column_means.astype(np.float32))
+        self._states, by_unit = states, machine.couplings[0].weights.T.copy()
+        # Not by BLAS, whose threads would go on spinning beside the kernels' even where nothing is saturated.
+        fields = np.einsum("rv,hv->rh", states, by_unit) + machine.layers[HIDDEN].bias
         self._means, self._is_on = Binary.mean(np, fields), fields > 0
         is_sure = (self._means * (1 - self._means)).mean(axis=0) < _SATURATED_VARIANCE
         self.units = np.flatnonzero(is_sure & self._is_on.any(axis=0) & ~self._is_on.all(axis=0))
 
     def duplicates(self) -> Duplicates | None:
-        """None also if freed units would have nothing to learn."""
+        """None also if they cannot be merged, or if freed units would have nothing to learn."""
+        if not self._machine.has_independent_hidden or self._machine.couplings[0].mask is not None:
+            return None
         firsts: dict[bytes, int] = {}
         codes, first_row = self._is_on ^ self._is_on[0], self._is_on[0]
         originals = np.array([firsts.setdefault(codes[:, unit].tobytes(), unit) for unit in self.units.tolist()])
@@ -69,6 +74,7 @@ class Saturation:
     def _leaves_structure(self) -> bool:
         visible, fields = self._machine.layers[VISIBLE], self._machine.fields([self._states, self._means])[VISIBLE]
         errors = (self._states - visible.units.mean(fields, visible.precision)) * self._is_known
-        standardised = (errors - errors.mean(axis=0)) / (errors.std(axis=0) + 0.01)
+        errors = (errors - errors.mean(axis=0)) / (errors.std(axis=0) + 0.01)
+        (largest,) = randomized_svd(errors.astype(np.float32), 1, n_iter=4, random_state=0)[1]
         # The largest singular value of independent standard numbers is about √rows + √columns.
-        return bool(np.linalg.norm(standardised, 2) > _SIGNAL_OVER_NOISE * np.sqrt(errors.shape).sum())
+        return bool(largest > _SIGNAL_OVER_NOISE * np.sqrt(errors.shape).sum())

@@ -11,7 +11,7 @@ from harmonium.formulas.units import GAUSSIAN
 from harmonium.learning.epochs import Epochs, Pool
 from harmonium.learning.plan import Plan
 from harmonium.learning.recorded import RecordedStep
-from harmonium.learning.saturation import N_ROWS, Duplicates, Saturation, may_run_out_of_units
+from harmonium.learning.saturation import N_ROWS, Duplicates, Saturation, is_narrow
 from harmonium.learning.state import TrainingState
 from harmonium.likelihood.conditionals import has_quick_odds, validation_scores
 from harmonium.likelihood.modes import log_masses
@@ -103,7 +103,8 @@ class Step(RecordedStep):
             self._chains.assign(draws.numpy() for draws in fresh.draws)
 
     def relieve_saturation(self, pool: Pool, averages: list[Parameter], seed: list[int], *, frees: bool) -> None:
-        if not may_run_out_of_units(self.machine.layout):
+        # A trajectory's ladder needs a model that changes gradually.
+        if self.plan.method == "ptt" or not is_narrow(self.machine.layout):
             return
         present = self.machine.layout.with_parameters(self.machine.fetch())
         saturation = Saturation(present, *unit_states(self.machine, self.rows, pool.spread(N_ROWS)))

@@ -21,6 +21,7 @@ _LARGEST_PARAMETER = 1e4
 _VALIDATIONS = 40
 _PATIENCE = 10  # Validations in a row that are clearly worse than the best.
 _RESTARTS, _SATURATION = 23, 24  # Separate streams of the seed.
+_UPDATES_PER_RELIEF = 25  # At least, on average. More checks would slow a short run.
 _L1_RISE = 0.5  # With each validation that shows overfitting.
 _TRAINING_ROWS_SCORED, _SMALLEST_LEAD = 256, 0.05
 
@@ -41,8 +42,12 @@ class Trainer:
             so_far = step.model.with_parameters(run.averages) if run.averages else step.model
             self._result = [step.backend.parameter(values) for values in so_far.parameters]
             step.record_averaging(self._result)
-        has_stops = len(held_out) or plan.relieves_saturation
-        self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps if has_stops else [self.n_steps]
+        self._stops, self._reliefs = np.array([self.n_steps]), []
+        if len(held_out) or plan.relieves_saturation:
+            self._stops = _validation_epochs(plan.n_epochs) * self.epochs.n_steps
+        if plan.relieves_saturation:
+            inner = self._stops[:-1]
+            self._reliefs = inner[np.diff(inner // _UPDATES_PER_RELIEF, prepend=0) > 0].tolist()
         if step.starts_well and plan.stops_early and len(held_out) and state.n_updates == 0:
             run.best_scores, run.best_parameters = step.scores(step.model, held_out), self.start
 
@@ -94,7 +99,7 @@ class Trainer:
             if run.n_steps % per_epoch == 0:
                 self._close_epoch()
         run.awaits_validation = len(self.held_out) > 0 and run.n_steps == stop
-        if self.plan.relieves_saturation and run.n_steps == stop < self.n_steps:
+        if run.n_steps in self._reliefs:
             averages, seed = self._result if self.plan.averages else [], [state.seed, _SATURATION, stop]
             # Units that were freed later could not catch up.
             self._step.relieve_saturation(self.epochs.pool, averages, seed, frees=stop <= self.n_steps / 2)

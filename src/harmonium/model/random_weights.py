@@ -9,9 +9,10 @@ _QUANTILE_BITS = 12
 _QUANTILES = ndtri((np.arange(2**_QUANTILE_BITS) + 0.5) / 2**_QUANTILE_BITS).astype(np.float32)
 
 
-def uniform_weights(shape: tuple[int, int], reach: float, generator: np.random.Generator) -> np.ndarray:
+def small_weights(shape: tuple[int, int], generator: np.random.Generator) -> np.ndarray:
+    """Uniform within ±0.02."""
     weights = _shorts(shape, generator).astype(np.float32)
-    weights *= reach / 2**15
+    weights *= 0.02 / 2**15
     return weights
 
 

@@ -110,13 +110,19 @@ class Annealer:
         path = start.on(backend.program([*seed, 0]), self._coarse, fixed_parameters=True)
         path.weigh(tally, betas[:-1], betas[1:])
         path.sweep(betas[1:])
-        legs = [(path.chains.program, n_steps)]
-        if self._coarse is not self.machine:  # A last leg leads to the true weights, so their rounding biases nothing.
-            legs.append((program := backend.program(), 1))
-            start.on(program, self.machine).add_log_weights(tally, direction)
-            start.on(program, self._coarse).add_log_weights(tally, -direction)
-        for program, length in legs[::direction]:
-            program.run(0, length)
+        if direction < 0:
+            self._weigh_rounding(start, tally, direction)
+        path.chains.program.run(0, n_steps)
+        if direction > 0:
+            self._weigh_rounding(start, tally, direction)
+
+    def _weigh_rounding(self, path: Path, tally: Tally, direction: int) -> None:
+        """The route's step between the coarse machine and the true one, without which log Z would be the former's."""
+        if self._coarse is not self.machine:
+            program = self.machine.backend.program()
+            path.on(program, self.machine).add_log_weights(tally, direction)
+            path.on(program, self._coarse).add_log_weights(tally, -direction)
+            program.run(0, 1)
 
     def _follow_trajectory(self, start: Path, tally: Tally, n_steps: int, seed: list[int], direction: int) -> None:
         backend = self.machine.backend

@@ -33,8 +33,8 @@ lazy from harmonium.backends.cpu.kernels.identity import count_similar_rows
 lazy from harmonium.backends.cpu.rated_batches import RatedBatches
 
 _LEAST_COARSENED = 1e-9  # The scale must fit a word.
-# The largest weight times the root of their number. Up to it, independent errors give an energy a deviation of at most
-# 0.3 nats, even with all units on.
+# The largest weight times the root of their number. Up to it, the errors give an energy a deviation of at most
+# half a nat, even with all units on.
 _MOST_COARSENED = 2**12
 
 
@@ -79,7 +79,12 @@ class CpuBackend(Backend[Tiled, States, Tally, Inner, Ascent]):
             return weights
         out = Tiled(weights.shape)
         out.scale = 2 ** int(math.log2(LARGEST_SHORT / largest))
-        np.rint(np.multiply(weights.tiles, out.scale, out=out.tiles), out=out.tiles)
+        # Equal weights would all round the same way, and their errors add up. So odd 256ths shift the thresholds.
+        shifts = np.random.PCG64(0).random_raw(out.tiles.size // 8).view(np.int8).reshape(out.tiles.shape) | 1
+        np.multiply(weights.tiles, 256 * out.scale, out=out.tiles)
+        out.tiles += shifts
+        out.tiles *= 1 / 256
+        np.rint(out.tiles, out=out.tiles)
         out.tiles *= 1 / out.scale
         return out
 
