@@ -89,8 +89,10 @@ def backpropagation_plan(fixed: dict[str, Any], network: Machine, n_rows: int, *
     shortfall = 1 if streaming else max(1, _FEWEST_TUNING_UPDATES / (n_epochs * -(-n_rows // batch_size)))
     # Adam moves every weight by about the rate, so short runs need more, and wide layers less.
     sizes = [layer.size for layer in network.layers]
-    for_narrow_layers = min(0.25 / max(sizes[1:-1], default=math.inf), 0.015)  # Few units need large weights.
-    adam_rate = min(max(min(0.004 * shortfall**0.5, 0.01), for_narrow_layers * (not streaming)), 8 / max(sizes))
+    adam_rate = min(0.004 * shortfall**0.5, 0.01)
+    if not streaming:  # Few units need large weights.
+        adam_rate = max(adam_rate, min(0.25 / max(sizes[1:-1], default=math.inf), 0.015))
+    adam_rate = min(adam_rate, 8 / max(sizes))
     plan = Plan(
         method="backpropagation",
         n_gibbs_steps=0,

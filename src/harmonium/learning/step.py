@@ -122,8 +122,9 @@ class Step(RecordedStep):
             merged = duplicates.merged(present.with_parameters([values.numpy() for values in averages]), seed)
             targets += zip(averages, merged.parameters, strict=True)
         if self._offsets:
-            targets.append((self._offsets[HIDDEN], offsets := self._offsets[HIDDEN].numpy()))
+            offsets = self._offsets[HIDDEN].numpy()
             offsets[duplicates.freed] = 0.5
+            targets.append((self._offsets[HIDDEN], offsets))
         for values, target in targets:
             program.blend(values, backend.parameter(target), whole_way)
         program.run(0, 1)
